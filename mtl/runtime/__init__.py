@@ -1,0 +1,1 @@
+"""Where tasks run, and how much memory each may use."""
