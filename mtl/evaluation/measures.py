@@ -1,0 +1,57 @@
+"""Measures of ranked lists against class labels.
+
+A list starts with its query, which counts as its own first hit. Labels are one value per item; a negative
+integer means that the item has none, so it is neither a query nor a hit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+BULLS_EYE_DEPTH = 40
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Which places of each query's list hold its class. Every method gives one percentage per query."""
+
+    found: NDArray[np.bool_]
+    class_sizes: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, lists: NDArray, labels: NDArray) -> "Hits":
+        """Judge the lists of any queries, leaving out those whose query has no label."""
+        lists, labels = np.asarray(lists), np.asarray(labels)
+        if labels.dtype.kind == "i":
+            lists = lists[labels[lists[:, 0]] >= 0]
+        _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        own = classes[lists[:, 0]]
+        return cls(classes[lists] == own[:, None], sizes[own])
+
+    def average_precision(self) -> NDArray[np.float64]:
+        """The precisions at the hits, summed and divided by the most hits that a list of this depth could hold."""
+        depth = self.found.shape[1]
+        precisions = self.found.cumsum(axis=1) / np.arange(1, depth + 1)
+        return 100 * precisions.sum(axis=1, where=self.found) / np.minimum(depth, self.class_sizes)
+
+    def precision(self, k: int) -> NDArray[np.float64]:
+        return 100 * self.found[:, :k].mean(axis=1)
+
+    def recall(self, k: int) -> NDArray[np.float64]:
+        return 100 * self.found[:, :k].sum(axis=1) / self.class_sizes
+
+
+def mean_average_precision(lists: NDArray, labels: NDArray) -> float:
+    """MAP in percent, at the depth of the lists."""
+    return float(Hits.of(lists, labels).average_precision().mean())
+
+
+def precision_at(lists: NDArray, labels: NDArray, k: int) -> float:
+    """The percentage of the first k places that hold the query's class."""
+    return float(Hits.of(lists, labels).precision(k).mean())
+
+
+def recall_at(lists: NDArray, labels: NDArray, k: int) -> float:
+    """The percentage of the query's class that its first k places hold. At 40 this is the bull's eye score."""
+    return float(Hits.of(lists, labels).recall(k).mean())
