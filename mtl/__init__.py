@@ -1,0 +1,35 @@
+"""A re-ranked similar-items index from feature vectors and pins."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Index", "InputError", "MtlError", "SideInfoLFDA", "open_index", "rerank", "run"]
+
+if TYPE_CHECKING:
+    from mtl.errors import InputError, MtlError
+    from mtl.estimators import SideInfoLFDA
+    from mtl.in_memory import rerank
+    from mtl.index import Index, open_index
+    from mtl.job import run
+
+# Imported on first use, so that a command loads only what it needs.
+_MODULES = {
+    "Index": "index",
+    "InputError": "errors",
+    "MtlError": "errors",
+    "SideInfoLFDA": "estimators",
+    "open_index": "index",
+    "rerank": "in_memory",
+    "run": "job",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'mtl' has no attribute {name!r}")
+    return getattr(import_module(f"mtl.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

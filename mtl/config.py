@@ -1,0 +1,228 @@
+"""Settings: what they are, and how a file, `--set` and flags combine."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from mtl import limits
+from mtl.errors import InputError
+
+Auto = Literal["auto"]
+Metric = Literal["euclidean", "cosine", "manhattan"]
+THRESHOLD_UNIT = 10**6  # thresholds are whole millionths, so that equal sums are exactly equal
+
+
+def _absolute(location: str, info: ValidationInfo) -> str:
+    if "://" in location:
+        return location
+    return os.path.abspath(Path((info.context or {}).get("folder", ""), os.path.expanduser(location)))
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Location = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+    AfterValidator(_absolute),
+]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                close = get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return given
+
+
+class Columns(Section):
+    """Users' names for the columns that mtl reads."""
+
+
+class Input(Section):
+    features: Locations = ()
+    distances: Locations = ()
+    similarities: Locations = ()
+    lists: Locations = ()
+    items: Location | None = None
+    pins: Location | None = None
+    board_scope: Literal["user", "shared"] | None = None
+    columns: Columns = Field(default_factory=Columns)
+
+    @property
+    def descriptors(self) -> int:
+        return len(self.features + self.distances + self.similarities + self.lists)
+
+    @model_validator(mode="after")
+    def _needs_a_descriptor(self) -> Self:
+        if not self.descriptors:
+            raise ValueError("give one of features, distances, similarities and lists")
+        return self
+
+
+class Embed(Section):
+    method: Literal["auto", "none", "lfda-side", "lfda", "fda", "pca", "lpp", "lpp-side"] = "auto"
+    side: Literal["clusters", "boards", "users"] = "clusters"
+    dimensions: Annotated[int, Field(ge=1, le=limits.MAX_DIMENSIONS)] | Auto = "auto"
+    eta: Annotated[float, Field(ge=0)] | Auto = "auto"
+    sigma: Annotated[float, Field(gt=0)] | Auto = "auto"
+    resolution: float = Field(1.0, gt=0)
+
+
+class Neighbors(Section):
+    metric: Annotated[tuple[Metric, ...], BeforeValidator(_listed), Field(min_length=1)] = ("euclidean",)
+    size: int = Field(200, ge=1, le=limits.MAX_LIST_SIZE)
+    search: Literal["auto", "exact", "approximate"] = "auto"
+
+    def metrics(self, descriptors: int) -> tuple[Metric, ...]:
+        """One metric for each of so many feature descriptors."""
+        if len(self.metric) not in (1, descriptors):
+            raise InputError(f"neighbors.metric names {len(self.metric)} metrics for {descriptors} sets of features")
+        return self.metric * descriptors if len(self.metric) == 1 else self.metric
+
+
+class Rerank(Section):
+    method: Literal["auto", "correlation-graph", "none"] = "auto"
+    variant: Literal["udlf", "paper"] = "udlf"
+    correlation: Literal["pearson", "rbo"] = "pearson"
+    k: Annotated[int, Field(ge=1, le=limits.MAX_K)] | Auto = "auto"
+    start: float = Field(0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
+    step: float = Field(0.005, ge=1 / THRESHOLD_UNIT, le=1)
+    pins: bool = True
+
+    @property
+    def thresholds(self) -> range:
+        """The correlation graph's thresholds, in millionths."""
+        return range(round(self.start * THRESHOLD_UNIT), THRESHOLD_UNIT, round(self.step * THRESHOLD_UNIT))
+
+    @model_validator(mode="after")
+    def _bounded_sweep(self) -> Self:
+        if len(self.thresholds) > limits.MAX_THRESHOLDS:
+            count, limit = len(self.thresholds), limits.MAX_THRESHOLDS
+            raise ValueError(f"start and step give {count:,} thresholds, and the limit is {limit:,}; raise step")
+        return self
+
+
+class Export(Section):
+    path: Location | None = None
+    top: int = Field(20, ge=1, le=limits.MAX_LIST_SIZE)
+
+
+class Cluster(Section):
+    scheduler: str | None = None
+    workers: int | None = Field(None, ge=1, le=1024)
+    memory: ByteSize | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_run(self) -> Self:
+        if self.scheduler and self.workers:
+            raise ValueError("give scheduler or workers, not both")
+        return self
+
+
+class Retention(Section):
+    versions: int = Field(3, ge=1)
+    hours: float = Field(24, ge=0)
+
+
+class Config(Section):
+    output: Location
+    seed: int = Field(0, ge=0, lt=2**31)
+    input: Input
+    embed: Embed = Field(default_factory=Embed)
+    neighbors: Neighbors = Field(default_factory=Neighbors)
+    rerank: Rerank = Field(default_factory=Rerank)
+    export: Export = Field(default_factory=Export)
+    cluster: Cluster = Field(default_factory=Cluster)
+    retention: Retention = Field(default_factory=Retention)
+
+
+S = TypeVar("S", bound=Section)
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def parse(section: type[S], given: Mapping[str, Any], origin: str = "settings", folder: Path = Path()) -> S:
+    """Check settings. Relative paths start from `folder`."""
+    try:
+        return section.model_validate(given, context={"folder": folder})
+    except ValidationError as error:
+        causes: dict[str, list[str]] = {}
+        for fault in error.errors():
+            key = ".".join(part for part in fault["loc"][:2] if isinstance(part, str) and part in _KEYS)
+            causes.setdefault(key, []).append(fault["msg"].removeprefix("Value error, "))
+        lines = (": ".join(filter(None, (origin, key, "; or ".join(found)))) for key, found in causes.items())
+        raise InputError("\n".join(lines)) from None
+
+
+def load(source: ConfigLike | None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a file or a dict, then apply dotted overrides, whose paths are relative to the working directory."""
+    if source is None or isinstance(source, Mapping):
+        given, origin, folder = dict(source or {}), "settings", Path()
+    else:
+        origin, folder = os.fspath(source), Path(source).parent
+        try:
+            given = tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{origin}: {getattr(error, 'strerror', error)}") from None
+    for key, value in (overrides or {}).items():
+        if key in _PATH_KEYS:
+            value = _from_working_directory(value)
+        if rival := _RIVALS.get(key):
+            given = _with(given, rival.split("."), None)
+        given = _with(given, key.split("."), value)
+    return parse(Config, given, origin, folder)
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """Split `KEY=VALUE`. The value is TOML, and a bare word is text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: expected KEY=VALUE")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()
+
+
+def _with(given: Any, keys: list[str], value: Any) -> dict[str, Any]:
+    table = dict(given) if isinstance(given, Mapping) else {}
+    return table | {keys[0]: _with(table.get(keys[0]), keys[1:], value) if keys[1:] else value}
+
+
+def _from_working_directory(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_from_working_directory(one) for one in value]
+    return os.path.abspath(os.path.expanduser(value)) if isinstance(value, str) and "://" not in value else value
+
+
+_KEYS = {key for section in Section.__subclasses__() for key in section.model_fields}
+_PATH_KEYS = {"output", "export.path"} | {
+    f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins")
+}
+_RIVALS = {"cluster.workers": "cluster.scheduler", "cluster.scheduler": "cluster.workers"}
+METRICS: tuple[Metric, ...] = get_args(Metric)

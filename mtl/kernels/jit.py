@@ -1,0 +1,22 @@
+"""The one numba policy: cached, free of the GIL, and single-threaded, since Dask owns the cores."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled.enable_caching()
+    return compiled
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function with strict floating point."""
+    return _compile(function)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, but sums may be vectorised. Their order is still fixed for one length on one kind of CPU."""
+    return _compile(function, fastmath={"reassoc", "contract"})

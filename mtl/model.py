@@ -1,0 +1,105 @@
+"""What stages hand to each other. Field names are part of the stored format."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from mtl.tables import Array, Table
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Strings as Arrow lays them out: UTF-8 bytes (uint8), and n + 1 offsets into them (int64)."""
+
+    data: Table
+    offsets: Table
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Texts":
+        encoded = [string.encode() for string in strings]
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)], dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> str:
+        start, stop = self.offsets[row : row + 2].tolist()
+        return self.data[start:stop].tobytes().decode()
+
+    def tolist(self) -> list[str]:
+        data = self.data[:].tobytes()
+        return [data[start:stop].decode() for start, stop in pairwise(self.offsets[:].tolist())]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What is known of each item, by input row."""
+
+    ids: Texts
+    id_order: Table  # int32: the rows in order of their ids' UTF-8 bytes, for looking an id up
+    labels: Table | None = None  # int32 into label_names, -1 for none
+    label_names: Texts | None = None
+    images: Texts | None = None
+    eligible: Table | None = None  # bool
+    groups: Table | None = None  # int32, -1 for none
+
+
+@dataclass(frozen=True)
+class Pins:
+    """Distinct pins, sorted by item, board and user. All int32; `item` is an input row."""
+
+    item: Table
+    board: Table
+    user: Table | None
+    boards: int
+    users: int
+    unknown: int = 0  # pins left out because their item is not in the collection
+
+
+@dataclass(frozen=True)
+class Space:
+    """One descriptor of the items, which gives the distance between any two.
+
+    Under a metric, `values` are n x d features (float32 or float64); under "precomputed", n x n distances;
+    under "lists", ranked lists (int32), each starting with its own row.
+    """
+
+    values: Table
+    metric: Literal["euclidean", "cosine", "manhattan", "precomputed", "lists"]
+
+    @property
+    def has_features(self) -> bool:
+        return self.metric not in ("precomputed", "lists")
+
+
+@dataclass(frozen=True)
+class Order:
+    """The stored order, in which neighbours sit together. Both tables are int32."""
+
+    rows: Table  # the input row at each position
+    positions: Table  # the position of each input row
+
+    @classmethod
+    def of(cls, rows: Array) -> "Order":
+        positions = np.empty(len(rows), np.int32)
+        positions[rows] = np.arange(len(rows))
+        return cls(rows.astype(np.int32), positions)
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """Initial lists, in stored order: n x L positions (int32), the item itself first, and their distances (float32)."""
+
+    neighbors: Table
+    distances: Table
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Ranked lists, in stored order: n x L positions (int32), the item itself first, and their scores (float32)."""
+
+    neighbors: Table
+    scores: Table

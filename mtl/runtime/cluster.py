@@ -1,0 +1,110 @@
+"""Distributed Dask: local worker processes or someone's scheduler, checked before any work."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed.client import FutureCancelledError
+from distributed.comm import CommClosedError
+from distributed.system import MEMORY_LIMIT
+
+import mtl
+from mtl.config import Cluster
+from mtl.errors import MtlError
+from mtl.events import Progress
+from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget
+
+Result = TypeVar("Result")
+WORKER_WAIT_SECONDS = 600  # batch schedulers and Kubernetes start workers slowly
+log = logging.getLogger("mtl")
+
+
+@contextmanager
+def connect(cluster: Cluster, client: Client | None) -> Iterator[tuple[Client, Budget]]:
+    """A client whose workers all run this mtl, and the budget of the smallest of them."""
+    with ExitStack() as stack:
+        if client is None:
+            address = _start_local(stack, cluster) if cluster.workers else cluster.scheduler
+            address = address or os.environ["DASK_SCHEDULER_ADDRESS"]
+            try:
+                client = stack.enter_context(Client(address, set_as_default=False))
+            except OSError as error:
+                raise MtlError(f"cannot reach the Dask scheduler: {error}") from None
+        try:
+            yield client, _check_workers(client, cluster.memory)
+        except (CommClosedError, FutureCancelledError) as error:
+            raise MtlError(f"lost the Dask scheduler; run again to resume ({error})") from None
+        except KilledWorker:
+            raise MtlError("workers keep dying on one task, most often for lack of memory") from None
+
+
+def _start_local(stack: ExitStack, cluster: Cluster) -> LocalCluster:
+    assert cluster.workers
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        # A new worker is importing the user's script. Raising here would have the nanny restart it for ever.
+        log.error('with cluster.workers, a script must call mtl.run under `if __name__ == "__main__":`')
+        os._exit(1)
+    # Tasks keep no results in Dask, so a worker that paused to spill them would never wake.
+    stack.enter_context(dask.config.set({f"distributed.worker.memory.{step}": False for step in ("spill", "pause")}))
+    local = LocalCluster(
+        n_workers=cluster.workers,
+        threads_per_worker=1,
+        memory_limit=int(cluster.memory or MEMORY_LIMIT),
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+    )
+    return stack.enter_context(local)
+
+
+def _check_workers(client: Client, memory: int | None) -> Budget:
+    def describe(dask_worker: Any) -> tuple[str | None, int | None, int]:
+        # Nested, so that it is sent by value and runs where mtl is missing.
+        try:
+            from mtl import __version__ as version
+        except ImportError:
+            version = None  # type: ignore[assignment]
+        return version, dask_worker.memory_manager.memory_limit, dask_worker.state.nthreads
+
+    if not client.nthreads():
+        log.info("waiting for a Dask worker")
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        raise MtlError(f"no Dask worker joined the scheduler in {WORKER_WAIT_SECONDS} s") from None
+    budgets = []
+    for worker, (version, limit, threads) in client.run(describe).items():
+        if version != mtl.__version__:
+            found = f"has mtl {version}" if version else "lacks mtl"
+            raise MtlError(f"worker {worker} {found}; install mtl {mtl.__version__} there")
+        size = min(filter(None, (memory or 2 * DEFAULT_BYTES_PER_THREAD * threads, limit)))
+        if size < MINIMUM_BYTES:
+            raise MtlError(f"worker {worker} has {size // 10**6} MB, and needs at least {MINIMUM_BYTES // 10**6} MB")
+        budgets.append(Budget(size, threads))
+    return min(budgets, key=lambda budget: budget.task_bytes)
+
+
+def run_calls(client: Client, calls: Sequence[Callable[[], Result]], progress: Progress) -> list[Result]:
+    """Run calls on the workers, and stop at the first that fails."""
+    futures = client.map(_call, calls, pure=False)
+    try:
+        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+            if future.status != "finished":
+                future.result()
+            progress.advance(done, len(futures))
+        return client.gather(futures)
+    finally:
+        for future in futures:
+            future.release()
+
+
+def _call(call: Callable[[], Result]) -> Result:
+    return call()

@@ -1,0 +1,46 @@
+"""How a worker's memory is shared between its tasks and the chunks that it keeps."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from mtl.errors import MtlError
+
+PROCESS_BYTES = 400 * 10**6  # Python with its libraries and compiled kernels
+MINIMUM_BYTES = 600 * 10**6
+DEFAULT_BYTES_PER_THREAD = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One worker's memory. Well under all of it is planned, since Dask pauses a worker at 80%."""
+
+    memory: int
+    threads: int
+
+    @property
+    def cache_bytes(self) -> int:
+        return int(0.3 * (self.memory - PROCESS_BYTES))
+
+    @property
+    def task_bytes(self) -> int:
+        return int(0.3 * (self.memory - PROCESS_BYTES) / self.threads)
+
+
+class OverBudgetError(MtlError):
+    """A block needs more memory than a task may use. Row tasks answer by halving the block."""
+
+
+current_budget = ContextVar("budget", default=Budget(DEFAULT_BYTES_PER_THREAD, 1))
+
+
+def task_bytes() -> int:
+    """What the running task may allocate."""
+    return current_budget.get().task_bytes
+
+
+def require(size: int) -> None:
+    """Say what the running task is about to allocate."""
+    if size > task_bytes():
+        raise OverBudgetError(
+            f"a task needs {size / 1e6:,.0f} MB and may use {task_bytes() / 1e6:,.0f} MB; raise cluster.memory"
+        )

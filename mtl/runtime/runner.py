@@ -1,0 +1,92 @@
+"""Runs tasks on Dask: on threads in this process, or through a distributed client."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dask
+import dask.threaded
+from dask.system import CPU_COUNT
+from dask.task_spec import Task
+
+from mtl.config import Cluster
+from mtl.errors import InputError
+from mtl.events import Progress
+from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, current_budget
+from mtl.runtime.threads import limit_threads, limited_threads
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _run_task(budget: Budget, task: Callable[[Item], Result], item: Item) -> Result:
+    current_budget.set(budget)
+    limit_threads()
+    return task(item)
+
+
+class Runner:
+    """Dask may run a task twice, even at once, so tasks are deterministic and idempotent."""
+
+    def __init__(self, budget: Budget, progress: Progress, client: "Client | None" = None) -> None:
+        self.budget, self.progress, self.client = budget, progress, client
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`task(item)` for each item, started in their order, since neighbouring blocks share their reads."""
+        calls = [partial(_run_task, self.budget, task, item) for item in items]
+        if self.client:
+            from mtl.runtime.cluster import run_calls
+
+            return run_calls(self.client, calls, self.progress)
+        # The threaded scheduler starts with the last of the sorted keys.
+        tasks = [Task(("block", -number), call) for number, call in enumerate(calls)]
+        done = iter(range(1, len(tasks) + 1))
+        on_finish = (None, None, None, lambda *_: self.progress.advance(next(done), len(tasks)), None)
+        graph = {task.key: task for task in tasks}
+        return list(dask.threaded.get(graph, list(graph), num_workers=self.budget.threads, callbacks=[on_finish]))
+
+    def call(self, task: Callable[[], Result]) -> Result:
+        """One task on a worker, for work that reads features."""
+        return self.map(lambda _: task(), [None])[0]
+
+    def compute(self, *collections: Any) -> tuple[Any, ...]:
+        """Compute Dask collections."""
+        if not self.client:
+            return dask.compute(*collections, scheduler="threads", num_workers=self.budget.threads)
+        self.client.run(limit_threads)
+        return dask.compute(*collections, scheduler=self.client)
+
+
+@contextmanager
+def open_runner(
+    cluster: Cluster | None = None, client: "Client | None" = None, progress: Progress | None = None
+) -> Iterator[Runner]:
+    """Threads, unless the settings, the environment or a given client name a cluster."""
+    cluster, progress = cluster or Cluster(), progress or Progress()
+    if cluster.memory is not None and cluster.memory < MINIMUM_BYTES:
+        raise InputError(f"cluster.memory: a worker needs at least {MINIMUM_BYTES // 10**6}MB")
+    with limited_threads():
+        if client or cluster.scheduler or cluster.workers or os.environ.get("DASK_SCHEDULER_ADDRESS"):
+            from mtl.runtime.cluster import connect
+
+            with connect(cluster, client) as (connected, budget):
+                yield Runner(budget, progress, connected)
+        else:
+            with thread_runner(cluster.memory, progress) as runner:
+                yield runner
+
+
+@contextmanager
+def thread_runner(memory: int | None = None, progress: Progress | None = None) -> Iterator[Runner]:
+    """Threads in this process, as many as Dask's `num_workers` setting or the cores."""
+    import psutil
+
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    budget = Budget(memory or min(DEFAULT_BYTES_PER_THREAD * threads, psutil.virtual_memory().total), threads)
+    with limited_threads():
+        yield Runner(budget, progress or Progress())

@@ -1,0 +1,91 @@
+"""Where a stage puts its tables. This one keeps them in memory; the store has its own."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+import numpy as np
+
+from mtl.runtime.memory import OverBudgetError
+from mtl.runtime.runner import Runner
+from mtl.tables import Array, Column, Table, spans
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+RowTask = Callable[[slice], tuple[Array, ...]]
+
+MAX_BLOCK_BYTES = 16 * 2**20
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 256, 8192
+BLOCKS_WANTED = 16
+
+
+def block_rows(count: int, row_bytes: int) -> int:
+    """Rows in a block, which is one task and one chunk. It depends on the data alone, so that any run can resume it."""
+    wanted = min(max(-(-count // BLOCKS_WANTED), MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+    return max(1, min(wanted, MAX_BLOCK_BYTES // row_bytes, count))
+
+
+def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:
+    """Run a row task, in smaller pieces if that is what fits in memory."""
+    pieces: list[tuple[Array, ...]] = []
+    start, size = rows.start, rows.stop - rows.start
+    while start < rows.stop:
+        try:
+            pieces.append(task(slice(start, min(start + size, rows.stop))))
+            start += size
+        except OverBudgetError:
+            if size == 1:
+                raise
+            size = (size + 1) // 2
+    return pieces[0] if len(pieces) == 1 else tuple(map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class Workspace:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run tasks that return small results."""
+        return self.runner.map(task, items)
+
+    def put(self, name: str, array: Array) -> Table:
+        """Keep an array that the client holds. A stage may also just return it in its result."""
+        return array
+
+    def fill(self, task: RowTask, count: int, block: int | None = None, **columns: Column) -> tuple[Table, ...]:
+        """Make tables of `count` rows. `task(rows)` returns those rows of each, in the order of `columns`."""
+        block = block or block_rows(count, max(column.row_bytes for column in columns.values()))
+        return self._fill(task, count, block, columns)
+
+    def _fill(self, task: RowTask, count: int, block: int, columns: dict[str, Column]) -> tuple[Table, ...]:
+        tables = tuple(np.empty(column.shape(count), column.dtype) for column in columns.values())
+        self.map(partial(_fill_block, task, tables), spans(count, block))
+        return tables
+
+
+def _fill_block(task: RowTask, tables: tuple[Array, ...], rows: slice) -> None:
+    for table, values in zip(tables, compute_rows(task, rows), strict=True):
+        table[rows] = values
+
+
+class RunStage(Protocol):
+    """Calls a stage function with a workspace, or returns what an earlier call with equal arguments gave."""
+
+    def __call__(
+        self,
+        name: str,
+        stage: Callable[Concatenate[Workspace, Arguments], Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result: ...
+
+
+def in_memory(runner: Runner) -> RunStage:
+    """Run stages without a store."""
+
+    def run_stage(name: str, stage: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+        return stage(Workspace(runner), *args, **kwargs)
+
+    return run_stage
