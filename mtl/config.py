@@ -63,6 +63,17 @@ class Section(BaseModel):
 class Columns(Section):
     """Users' names for the columns that mtl reads."""
 
+    id: str = "id"
+    label: str = "label"
+    image: str = "image"
+    eligible: str = "eligible"
+    group: str = "group"
+    item: str = "item"
+    board: str = "board"
+    user: str = "user"
+    time: str = "time"
+    features: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # none: every column without another role
+
 
 class Input(Section):
     features: Locations = ()
@@ -72,6 +83,8 @@ class Input(Section):
     items: Location | None = None
     pins: Location | None = None
     board_scope: Literal["user", "shared"] | None = None
+    window_days: float | None = Field(None, gt=0)
+    max_invalid_rows: int = Field(0, ge=0, le=limits.MAX_INVALID_ROWS)
     columns: Columns = Field(default_factory=Columns)
 
     @property
@@ -82,6 +95,8 @@ class Input(Section):
     def _needs_a_descriptor(self) -> Self:
         if not self.descriptors:
             raise ValueError("give one of features, distances, similarities and lists")
+        if self.max_invalid_rows and self.descriptors > len(self.features):
+            raise ValueError("max_invalid_rows skips rows of features, and cannot cut them from a matrix or lists")
         return self
 
 
