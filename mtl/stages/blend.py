@@ -1,0 +1,135 @@
+"""Blends pins into the content lists. docs/pins.md explains the score."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtl.kernels.copins import blend_lists
+from mtl.kernels.trust import MAX_PILES, MAX_TRUST, pile_mates, trust
+from mtl.model import Lists, Order, Pins
+from mtl.runtime.workspace import Workspace
+from mtl.tables import Array, Column, Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+HALF_RANK = 30  # the content rank that scores half as much as the item itself
+SIZE_EXPONENT = 0.25
+SHRINKAGE = 1.0
+SAMPLE_RUNS, RUN_ITEMS, PAIRS_PER_ITEM = 32, 128, 10
+MIN_VISITS, MAX_VISITS, TOTAL_VISITS = 1024, 8192, 10**8
+log = logging.getLogger("mtl")
+
+
+@dataclass(frozen=True)
+class Blended:
+    """The final lists, and what a shared board and a shared user were each found to be worth against content."""
+
+    lists: Lists
+    trust: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Piles:
+    """Boards and users alike, smallest first, with the stored positions that they hold. See `blend_lists`."""
+
+    item_starts: Table
+    piles: Table
+    pile_starts: Table
+    members: Table
+    weights: Table
+    kinds: Table
+    scales: Table
+
+
+def blend(work: Workspace, content: Lists, order: Order, pins: Pins, seed: int = 0) -> Blended:
+    """Rank by content rank plus the evidence of shared boards and users. Items without pins keep their order."""
+    count, size = content.neighbors.shape
+    kinds = _incidences(pins, order)
+    if not kinds:
+        return Blended(content, {})
+    trusts, piles = _weigh(work, kinds, content.neighbors, np.random.default_rng(seed))
+    log.info("trust in pins: %s", ", ".join(f"{kind} {worth:.2g}" for kind, worth in trusts.items()))
+    visits = min(max(TOTAL_VISITS // count, MIN_VISITS), MAX_VISITS)
+    task = partial(_blend_block, content.neighbors, order.rows, piles, visits)
+    tables = work.fill(task, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size))
+    return Blended(Lists(*tables), trusts)
+
+
+def _incidences(pins: Pins, order: Order) -> dict[str, "csr_array"]:
+    """For boards and for users, stored positions x the piles that hold at least two items."""
+    from scipy.sparse import csr_array
+
+    positions = order.positions[:][pins.item[:]]
+    kinds = {}
+    for kind, pile, count in (("boards", pins.board, pins.boards), ("users", pins.user, pins.users)):
+        if pile is not None and len(pile):
+            matrix = csr_array((np.ones(len(pile), bool), (positions, pile[:])), shape=(len(order.rows), count))
+            matrix.data = (np.bincount(matrix.indices) > 1)[matrix.indices]
+            matrix.eliminate_zeros()
+            if matrix.nnz:
+                kinds[kind] = matrix
+    return kinds
+
+
+def _weigh(
+    work: Workspace, kinds: dict[str, "csr_array"], neighbors: Table, rng: np.random.Generator
+) -> tuple[dict[str, float], Piles]:
+    from scipy.sparse import vstack
+
+    trusts, weights, scales, transposed = {}, [], [], []
+    for kind, piles in kinds.items():
+        members = piles.T.tocsr()
+        weight = np.maximum(np.diff(members.indptr) - 1, 1).astype(np.float32) ** -SIZE_EXPONENT
+        scale = (piles @ weight + SHRINKAGE) ** -0.5
+        items = _sample(np.diff(piles.indptr))
+        near = neighbors.take(items, axis=0)[:, 1 : PAIRS_PER_ITEM + 1]
+        mates = pile_mates(piles, members, items.repeat(PAIRS_PER_ITEM), rng)
+        trusts[kind] = trust(piles, np.column_stack([items.repeat(near.shape[1]), near.ravel()]), mates)
+        weights.append(weight / _typical_evidence(piles, weight, scale, mates))
+        scales.append(scale)
+        transposed.append(members)
+    shared_cap = min(1, MAX_TRUST / sum(trusts.values()))
+    trusts = {kind: worth * shared_cap for kind, worth in trusts.items()}
+    weights = [weight * worth for weight, worth in zip(weights, trusts.values(), strict=True)]
+    members = vstack(transposed, format="csr")
+    by_size = np.argsort(np.diff(members.indptr), kind="stable")
+    members = members[by_size]
+    piles = members.T.tocsr()
+    arrays = {
+        "item_starts": piles.indptr.astype(np.int64),
+        "piles": piles.indices.astype(np.int32, copy=False),
+        "pile_starts": members.indptr.astype(np.int64),
+        "members": members.indices.astype(np.int32, copy=False),
+        "weights": np.concatenate(weights, dtype=np.float32)[by_size],
+        "kinds": np.repeat(np.arange(len(weights), dtype=np.uint8), [*map(len, weights)])[by_size],
+        "scales": np.array(scales, np.float32),
+    }
+    return trusts, Piles(**{name: work.put(name, array) for name, array in arrays.items()})
+
+
+def _sample(degrees: Array) -> Array:
+    """Pinned items, in runs spread over the stored order so that few chunks are read."""
+    pinned = np.flatnonzero((degrees > 0) & (degrees <= MAX_PILES))
+    return np.concatenate([run[:RUN_ITEMS] for run in np.array_split(pinned, SAMPLE_RUNS)])
+
+
+def _typical_evidence(piles: "csr_array", weight: Array, scale: Array, mates: Array) -> float:
+    """The mean score of two items that share a pile."""
+    first, second, _ = mates[(np.diff(piles.indptr)[mates[:, :2]] <= MAX_PILES).all(axis=1)].T
+    evidence = (piles[first].multiply(piles[second]) @ weight) * scale[first] * scale[second]
+    return float(evidence.mean()) if len(evidence) else 1.0
+
+
+def _blend_block(content: Table, rows: Table, piles: Piles, visits: int, block: slice) -> tuple[Array, Array]:
+    neighbors = content[block].copy()
+    scores = np.empty(neighbors.shape, np.float32)
+    by_rank = (HALF_RANK / (HALF_RANK + np.arange(neighbors.shape[1]))).astype(np.float32)
+    starts = piles.item_starts[block.start : block.stop + 1]
+    own = piles.piles[int(starts[0]) : int(starts[-1])]
+    shared = (piles.pile_starts, piles.members, piles.weights, piles.kinds, piles.scales, rows)
+    blend_lists(neighbors, scores, by_rank, starts - starts[0], own, *(table[:] for table in shared), visits)
+    return neighbors, scores
