@@ -17,6 +17,7 @@ from mtl.errors import InputError
 # Raster formats only: Pillow would hand an EPS file to Ghostscript, whatever its name.
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm", ".pbm"}
+MAX_SIDE = 1024
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 512 * 2**20
 
@@ -24,9 +25,8 @@ MAX_FILE_BYTES = 512 * 2**20
 def find_images(source: Path) -> list[str]:
     """The sorted names of the images in a folder or zip, relative to it. Hidden files and folders are left out."""
     if source.is_dir():
-        names = [
-            Path(folder, name).relative_to(source).as_posix() for folder, _, files in os.walk(source) for name in files
-        ]
+        walk = os.walk(source, onerror=_refuse_folder)
+        names = [Path(folder, name).relative_to(source).as_posix() for folder, _, files in walk for name in files]
     elif zipfile.is_zipfile(source):
         names = list(_archive(source)[1])
     else:
@@ -38,21 +38,28 @@ def find_images(source: Path) -> list[str]:
 
 
 def open_image(reference: str | Path, *, keep_alpha: bool = False) -> Image.Image:
-    """The image as RGB, turned as its EXIF says, with transparent parts on white; or as RGBA with `keep_alpha`."""
+    """The image turned as its EXIF says and shrunk to MAX_SIDE: RGB with transparent parts on white, or RGBA."""
     try:
         with _open_bytes(Path(reference)) as file, Image.open(file, formats=FORMATS) as stored:
             if stored.width * stored.height > MAX_PIXELS:
                 raise ValueError(f"{stored.width} x {stored.height} pixels is over the limit of {MAX_PIXELS:,}")
+            stored.draft(None, (MAX_SIDE, MAX_SIDE))  # A large JPEG then decodes at a fraction of its size.
             image = _eight_bit(ImageOps.exif_transpose(stored))
-            if keep_alpha:
-                return image.convert("RGBA")
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            return image.convert("RGB")
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{reference}: not an image in a supported format") from error
     except Exception as error:  # Decoders raise many types on damaged files.
         raise InputError(f"{reference}: {getattr(error, 'strerror', None) or error}") from error
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    if keep_alpha:
+        return image.convert("RGBA")
+    if image.mode == "RGBA":
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    return image
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {error.strerror}")
 
 
 def _is_visible_image(name: PurePosixPath) -> bool:
