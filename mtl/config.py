@@ -60,6 +60,10 @@ class Section(BaseModel):
         return given
 
 
+ITEM_COLUMNS = ("id", "label", "image", "eligible", "group")
+PIN_COLUMNS = ("item", "board", "user", "time")
+
+
 class Columns(Section):
     """Users' names for the columns that mtl reads."""
 
@@ -137,6 +141,8 @@ class Rerank(Section):
 
     @model_validator(mode="after")
     def _bounded_sweep(self) -> Self:
+        if not self.thresholds[-1]:
+            raise ValueError("start and step give no threshold above 0")
         if len(self.thresholds) > limits.MAX_THRESHOLDS:
             count, limit = len(self.thresholds), limits.MAX_THRESHOLDS
             raise ValueError(f"start and step give {count:,} thresholds, and the limit is {limit:,}; raise step")
