@@ -51,3 +51,30 @@ def row_bytes(table: Table) -> int:
 def spans(count: int, size: int, start: int = 0) -> Iterator[slice]:
     """Consecutive ranges of at most `size` rows, from `start` up to `count`."""
     return (slice(first, min(first + size, count)) for first in range(start, count, size))
+
+
+@dataclass(frozen=True)
+class Appended:
+    """A table followed by a few more rows, so that new items can go through a build's own code."""
+
+    table: Table
+    extra: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.table.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.table.dtype
+
+    def __len__(self) -> int:
+        return len(self.table) + len(self.extra)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.take(np.arange(*rows.indices(len(self))), axis=0)
+
+    def take(self, rows: Array, axis: int) -> Array:
+        values, old = np.empty((*rows.shape, *self.shape[1:]), self.dtype), rows < len(self.table)
+        values[old], values[~old] = self.table.take(rows[old], axis=0), self.extra[rows[~old] - len(self.table)]
+        return values

@@ -20,3 +20,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def summing_kernel(function: Callable[..., Any]) -> Any:
     """Like `kernel`, but sums may be vectorised. Their order is still fixed for one length on one kind of CPU."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, for a step of an inner loop whose values must stay in registers."""
+    return _compile(function, forceinline=True)

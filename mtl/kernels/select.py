@@ -10,6 +10,7 @@ from mtl.tables import Array
 
 _INSERTION_SIZE = 16
 _MAX_BUCKETS = 2048
+_BISECTIONS = 7
 
 
 @kernel
@@ -47,6 +48,32 @@ def sort_smallest(values: Array, ties: Array, count: int, keep: int, scratch: Ar
         keys[j], ties[j] = key, tie
     for i in range(end):
         keys[i] = _monotone(keys[i])
+
+
+@kernel
+def thin(values: Array, ties: Array, count: int, keep: int, scratch: Array) -> tuple[int, float]:
+    """Drop most entries past the `keep` smallest without sorting. Returns how many are left, and a bound on them."""
+    keys = values.view(np.int64)
+    low = high = _monotone(keys[0])
+    for i in range(count):
+        low, high = min(low, _monotone(keys[i])), max(high, _monotone(keys[i]))
+    scratch[0], scratch[1] = _monotone(low), _monotone(high)
+    least, most = scratch[:2].view(np.float64)
+    bound = most
+    for _ in range(_BISECTIONS):
+        middle, below = (least + bound) / 2, 0
+        for i in range(count):
+            below += values[i] <= middle
+        least, bound = (least, middle) if below >= keep else (middle, bound)
+    left = np.uint64(0)
+    for i in range(count):
+        value = values[i]
+        values[left], ties[left] = value, ties[i]
+        left += np.uint64(value <= bound)
+    if left <= keep + (count - keep) // 2:
+        return np.int64(left), bound
+    sort_smallest(values, ties, np.int64(left), keep, scratch)  # ties, or an outlier
+    return keep, values[keep - 1]
 
 
 @kernel

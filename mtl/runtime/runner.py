@@ -36,6 +36,11 @@ class Runner:
     def __init__(self, budget: Budget, progress: Progress, client: "Client | None" = None) -> None:
         self.budget, self.progress, self.client = budget, progress, client
 
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        return max(1, sum(self.client.nthreads().values())) if self.client else self.budget.threads
+
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`task(item)` for each item, started in their order, since neighbouring blocks share their reads."""
         calls = [partial(_run_task, self.budget, task, item) for item in items]
@@ -43,8 +48,8 @@ class Runner:
             from mtl.runtime.cluster import run_calls
 
             return run_calls(self.client, calls, self.progress)
-        # The threaded scheduler starts with the last of the sorted keys.
-        tasks = [Task(("block", -number), call) for number, call in enumerate(calls)]
+        # Independent tasks start in reverse order of their keys' text.
+        tasks = [Task(f"block-{len(calls) - number:09}", call) for number, call in enumerate(calls)]
         done = iter(range(1, len(tasks) + 1))
         on_finish = (None, None, None, lambda *_: self.progress.advance(next(done), len(tasks)), None)
         graph = {task.key: task for task in tasks}

@@ -1,0 +1,1 @@
+"""Neighbour search: exact, or within the nearest cells."""
