@@ -1,0 +1,54 @@
+"""How a new version differs from the live one."""
+
+from typing import Any
+
+import numpy as np
+
+from mtl.errors import DamagedIndexError, InputError
+from mtl.index import Index, UnknownItemError
+from mtl.storage.versions import Manifest
+
+LEAST_SHARE_KEPT = 2 / 3
+SAMPLE_RUNS, RUN_ITEMS, TOP = 16, 16, 10
+
+
+def refuse_collapse(live: Manifest, counts: dict[str, int], names: dict[str, str]) -> None:
+    """`counts` and `names` give the size and the file of "items" and, where they are configured, "pins"."""
+    for kind, name in names.items():
+        if counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
+            raise InputError(
+                f"{name}: gives {counts[kind]:,} {kind}, and the live version has {live['counts'][kind]:,}. "
+                "It stays live; if the drop is meant, pass --allow-shrink"
+            )
+
+
+def changed_inputs_and_settings(old: Manifest, new: Manifest) -> list[str]:
+    """Dotted names: `input.pins` where that content differs, `rerank.k` where that setting does."""
+    before, after = _flat(old), _flat(new)
+    return sorted(key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
+
+
+def top_ten_change(old: Index, new: Index) -> float | None:
+    """The share of top-ten entries that are new, on a sample of the items that both versions hold."""
+    count, shares = len(new), []
+    # Runs of stored positions touch few chunks.
+    starts = np.random.default_rng(0).integers(count, size=SAMPLE_RUNS)
+    for row in new.order.rows.take(np.unique((starts[:, None] + np.arange(RUN_ITEMS)) % count), axis=0).tolist():
+        item = new.catalogue.ids[row]
+        try:
+            before, after = ({name for name, _ in index.query(item, TOP)} for index in (old, new))
+        except UnknownItemError:
+            continue
+        except DamagedIndexError:
+            return None
+        shares.append(len(after - before) / max(1, len(after)))
+    return float(np.mean(shares)) if shares else None
+
+
+def _flat(manifest: Manifest) -> dict[str, Any]:
+    flat = {}
+    for name, section in manifest["settings"].items():
+        flat |= (
+            {f"{name}.{key}": value for key, value in section.items()} if isinstance(section, dict) else {name: section}
+        )
+    return flat | {f"input.{key}": [file["sha256"] for file in files] for key, files in manifest["inputs"].items()}

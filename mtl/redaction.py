@@ -1,0 +1,10 @@
+"""Keeps the credentials in a URL out of indexes, messages and logs."""
+
+import re
+
+_SECRETS = re.compile(r"(?<=://)(?:[^/\s:@]*:[^\s@]*|[^/\s]*)@|\?[\w.%-]+=[^\s'\"]*")
+
+
+def redact(text: str) -> str:
+    """The text without the user, password or query string of any URL in it."""
+    return _SECRETS.sub("", text)

@@ -1,0 +1,31 @@
+"""The chunks that this process read last, within its share of the worker's memory."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+from cachetools import LRUCache
+
+from mtl.runtime.memory import current_budget
+from mtl.tables import Array
+
+_lock = threading.Lock()
+_chunks: LRUCache[Hashable, Array] = LRUCache(0)
+
+
+def cached(key: Hashable, read: Callable[[], Array]) -> Array:
+    global _chunks
+    with _lock:
+        chunk = _chunks.get(key)
+    if chunk is None:
+        chunk = read()
+        with _lock:
+            if _chunks.maxsize != (size := current_budget.get().cache_bytes):
+                _chunks = LRUCache(size, getsizeof=lambda array: array.nbytes)
+            if chunk.nbytes <= size:
+                _chunks[key] = chunk
+    return chunk
+
+
+def clear() -> None:
+    with _lock:
+        _chunks.clear()

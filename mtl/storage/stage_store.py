@@ -1,0 +1,85 @@
+"""Runs each stage once for given content and settings. Resuming, re-indexing and repair are all this mechanism."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+import mtl
+from mtl.errors import DamagedIndexError
+from mtl.runtime.runner import Runner
+from mtl.storage import chunk_cache, records
+from mtl.storage.folder import Folder
+from mtl.storage.verify import damage
+from mtl.storage.versions import STAGES
+from mtl.storage.workspace import BLOCK_RECEIPTS, StoredWorkspace
+
+Result = TypeVar("Result")
+RECEIPT = "receipt.json"
+log = logging.getLogger("mtl")
+
+
+@dataclass
+class StageRun:
+    """What a run spent under one stage name."""
+
+    name: str
+    seconds: float = 0
+    reused: bool = True
+    resumed_blocks: int = 0
+
+
+class StageStore:
+    """A `RunStage` that stores results under `root`, and also reuses those under `lender` without writing there."""
+
+    def __init__(self, runner: Runner, root: Folder, lender: Folder | None = None) -> None:
+        self.runner, self.root, self.lender = runner, root, lender
+        self.runs: dict[str, StageRun] = {}
+        self.paths: list[str] = []
+        self.fresh_paths: set[str] = set()
+
+    def __call__(self, name: str, stage: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+        started = time.perf_counter()
+        key = records.fingerprint([mtl.__version__, stage.__module__, stage.__qualname__, args, kwargs])
+        path, run = f"{STAGES}/{name}-{key}", self.runs.setdefault(name, StageRun(name))
+        self.paths.append(path)
+        root = self.lender or self.root
+        self.runner.progress.start(name)
+        try:
+            receipt = self._intact_receipt(root, path)
+            verb = "reused" if receipt else "done"
+            if not receipt:
+                work, root = StoredWorkspace(self.runner, self.root, path), self.root
+                result = stage(work, *args, **kwargs)
+                run.reused, run.resumed_blocks = False, run.resumed_blocks + work.resumed_blocks
+                receipt = self._seal(work, result)
+                self.fresh_paths.add(path)
+        finally:
+            self.runner.progress.finish()
+        seconds = time.perf_counter() - started
+        run.seconds += seconds
+        log.info("%s: %s in %.2f s", name, verb, seconds)
+        return records.decode(receipt["result"], get_type_hints(stage)["return"], root)
+
+    def _intact_receipt(self, root: Folder, path: str) -> Any:
+        try:
+            receipt = records.read_sealed(root / path, RECEIPT)
+        except DamagedIndexError:
+            return None
+        if receipt and (faults := damage(self.runner, records.tables_in(receipt, root))):
+            log.warning("repairing %s", faults[0].split(";")[0])
+            return None
+        return receipt
+
+    def _seal(self, work: StoredWorkspace, result: Any) -> Any:
+        folder, receipt = self.root / work.path, {"result": records.encode(result, work.put)}
+        records.write_sealed(folder, RECEIPT, receipt, durable=False)
+        folder.remove(BLOCK_RECEIPTS)
+        return receipt
+
+    def release(self) -> None:
+        """Give back the memory of cached chunks."""
+        chunk_cache.clear()
+        if self.runner.client:
+            self.runner.client.run(chunk_cache.clear)
