@@ -1,0 +1,78 @@
+"""A sample split into folds, and what the neighbours of held-out items say about a space."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mtl.kernels.distance import MANHATTAN, distances_to_rows
+from mtl.tables import Array
+
+FOLDS = 3
+MAX_QUERIES = 1_000  # in each fold
+VOTERS = 25
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Held-out items look for neighbours among the known ones, from which alone T is learned."""
+
+    held: Array
+    known: Array
+    same_label: Array | None  # held x known, bool; likewise
+    same_board: Array | None
+
+
+def folds(count: int, labels: Array | None, boards: csr_array | None, seed: int) -> Iterator[Fold]:
+    """Folds that share out each class evenly."""
+    order = np.random.default_rng(seed).permutation(count)
+    dealt = order if labels is None else order[np.argsort(labels[order], kind="stable")]
+    numbers = np.empty(count, np.int64)
+    numbers[dealt] = np.arange(count) % FOLDS
+    for number in range(min(FOLDS, count) if count > 1 else 0):
+        held, known = order[numbers[order] == number][:MAX_QUERIES], order[numbers[order] != number]
+        same_label = None if labels is None else (labels[held, None] == labels[known]) & (labels[known] >= 0)
+        same_board = None if boards is None else (boards[held] @ boards[known].T).astype(bool).toarray()
+        yield Fold(held, known, same_label, same_board)
+
+
+def gaps_between(a: Array, b: Array, manhattan: bool = False) -> Array:
+    """Manhattan or squared Euclidean distances, in float32. Both add up over the parts of a joined row."""
+    if manhattan:
+        gaps, everyone = np.empty((len(a), len(b))), np.arange(len(b))
+        for point, out in zip(a, gaps, strict=True):
+            distances_to_rows(point, b, everyone, MANHATTAN, out)
+        return gaps.astype(np.float32)
+    centre = b.mean(axis=0)
+    a, b = a - centre, b - centre
+    left = np.column_stack([-2 * a, np.square(a).sum(axis=1), np.ones(len(a))])
+    right = np.column_stack([b, np.ones(len(b)), np.square(b).sum(axis=1)])
+    return np.maximum(left @ right.T, 0, dtype=np.float32)
+
+
+def nearest(gaps: Array, count: int) -> Array:
+    """The columns of each row's `count` smallest gaps, nearest first."""
+    count = min(count, gaps.shape[1])
+    # Floats that are not negative sort as their bits do, and NumPy partitions values much faster than indices.
+    keys = np.stack([np.broadcast_to(np.arange(gaps.shape[1], dtype=np.int32), gaps.shape), gaps.view(np.int32)], -1)
+    keys = keys.view("<i8")[..., 0]
+    keys.partition(count - 1, axis=1)
+    return np.sort(keys[:, :count], axis=1) & 0xFFFFFFFF
+
+
+def vote_score(z: Array, fold: Fold, labels: Array) -> float:
+    """Minus the Brier score of the nearest labelled items' votes. It follows their accuracy, with less noise."""
+    held, known = fold.held[labels[fold.held] >= 0], fold.known[labels[fold.known] >= 0]
+    typical_class = np.median(np.bincount(labels[known])[labels[known]])
+    votes = labels[known][nearest(gaps_between(z[held], z[known]), int(np.clip(typical_class / 2, 1, VOTERS)))]
+    right = (votes == labels[held, None]).mean(axis=1)
+    agreement = (votes[:, :, None] == votes[:, None, :]).mean(axis=(1, 2))
+    return float((2 * right - agreement - 1).sum())
+
+
+def board_score(z: Array, fold: Fold) -> float:
+    """How many of the nearest items share a board with the held-out ones."""
+    assert fold.same_board is not None
+    found = nearest(gaps_between(z[fold.held], z[fold.known]), VOTERS)
+    return float((np.take_along_axis(fold.same_board, found, axis=1) / np.log2(2 + np.arange(found.shape[1]))).sum())
