@@ -100,8 +100,10 @@ def _write_features(
             batch = names[start : start + IMAGES_IN_MEMORY]
             blocks = [batch[first : first + IMAGES_PER_TASK] for first in range(0, len(batch), IMAGES_PER_TASK)]
             runner.progress.start(f"images {start + 1:,} to {start + len(batch):,} of {len(names):,}")
-            results = runner.map(partial(_describe_block, descriptor, source), blocks)
-            runner.progress.finish()
+            try:
+                results = runner.map(partial(_describe_block, descriptor, source), blocks)
+            finally:
+                runner.progress.finish()
             for name, result in zip(batch, (result for block in results for result in block), strict=True):
                 if isinstance(result, str):
                     skipped[name] = result

@@ -4,9 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
+import mtl
 from mtl import config
+from mtl.cli.describe import describe as command
 from mtl.descriptors import collection
 from mtl.descriptors.images import open_image
 from mtl.descriptors.registry import BUILT_IN
@@ -99,3 +102,13 @@ def test_awkward_names_stay_text(tmp_path, photos):
 def test_an_unknown_descriptor_lists_the_known(tmp_path, photos):
     with pytest.raises(InputError, match="unknown descriptor 'gits': use gist, gch"):
         describe(photos, "gits", tmp_path / "out")
+
+
+def test_the_command_reports_its_work_and_its_config_builds_an_index(tmp_path, photos):
+    (photos / "odd/1.png").write_bytes(b"")
+    shutil.copy(photos / "even/8.png", photos / "odd/copy.png")
+    result = CliRunner().invoke(command, [str(photos), "--descriptor", "bic", "--output", str(tmp_path / "out")])
+    for line in ("40 images, 128 values each", "1 skipped", "metric: manhattan"):
+        assert line in result.stdout
+    mtl.run(tmp_path / "out/config.toml")
+    assert mtl.open_index(tmp_path / "out/index.zarr").query("odd/copy.png", top=1)[0][0] == "even/8.png"

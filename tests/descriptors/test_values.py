@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
@@ -17,7 +17,6 @@ from mtl.descriptors.gist import filter_bank, gist, normalise_contrast
 from mtl.descriptors.texture import las, lbp
 from mtl.errors import InputError
 
-examples = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 pictures = arrays(
     np.uint8, st.tuples(st.integers(1, 12), st.integers(1, 12), st.just(3)), elements=st.sampled_from([0, 63, 64, 255])
 )
@@ -27,7 +26,6 @@ def colours_of(pixels):
     return {place: int(pixels[place] // 64 @ [16, 4, 1]) for place in np.ndindex(pixels.shape[:2])}
 
 
-@examples
 @given(pictures)
 def test_gch_and_bic(pixels):
     colours, counts = colours_of(pixels), np.zeros((2, 64))
@@ -47,7 +45,6 @@ def test_bic_keeps_a_colour_seen_once():
     assert bic(image)[63] == 1
 
 
-@examples
 @given(pictures)
 def test_acc(pixels):
     colours, same, pairs = colours_of(pixels), np.zeros((4, 64)), np.zeros((4, 64))
@@ -58,7 +55,6 @@ def test_acc(pixels):
     assert np.allclose(acc(Image.fromarray(pixels)), (same / np.maximum(pairs, 1)).ravel())
 
 
-@examples
 @given(arrays(np.uint8, (5, 7)))
 def test_las(grey):
     counts, g = np.zeros((4, 4, 4, 4)), grey.astype(int)
