@@ -20,7 +20,7 @@ PAPER_K = 25
 
 @dataclass(frozen=True)
 class Ranking:
-    """The lists that content alone gives, and all that ranking a new item needs. The first descriptor sets the order."""
+    """The lists from content alone, and all that ranking a new item needs. The first descriptor sets the order."""
 
     searched: tuple[Searched, ...]
     initial: Nearest

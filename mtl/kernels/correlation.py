@@ -1,7 +1,7 @@
 """How strongly each item's neighbourhood agrees with those of the items in its list.
 
 `lists` holds rows of `heads`, the first being the list's own item. A head is an item's first k neighbours, itself
-first, and `head_distances` are its distances to them. Each kernel returns one strength per list entry, NaN if undefined.
+first, and `head_distances` are its distances to them. Each kernel gives a strength per list entry, NaN if undefined.
 """
 
 import numpy as np

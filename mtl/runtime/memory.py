@@ -1,5 +1,7 @@
 """How a worker's memory is shared between its tasks and the chunks that it keeps."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -30,7 +32,17 @@ class OverBudgetError(MtlError):
     """A block needs more memory than a task may use. Row tasks answer by halving the block."""
 
 
-current_budget = ContextVar("budget", default=Budget(DEFAULT_BYTES_PER_THREAD, 1))
+_OUTSIDE_TASKS = Budget(DEFAULT_BYTES_PER_THREAD, 1)
+current_budget = ContextVar("budget", default=_OUTSIDE_TASKS)
+
+
+@contextmanager
+def using(budget: Budget) -> Iterator[None]:
+    token = current_budget.set(budget)
+    try:
+        yield
+    finally:
+        current_budget.reset(token)
 
 
 def task_bytes() -> int:

@@ -14,7 +14,7 @@ from dask.task_spec import Task
 from mtl.config import Cluster
 from mtl.errors import InputError
 from mtl.events import Progress
-from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, current_budget
+from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, using
 from mtl.runtime.threads import limit_threads, limited_threads
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ Result = TypeVar("Result")
 
 
 def _run_task(budget: Budget, task: Callable[[Item], Result], item: Item) -> Result:
-    current_budget.set(budget)
     limit_threads()
-    return task(item)
+    with using(budget):
+        return task(item)
 
 
 class Runner:
@@ -79,7 +79,7 @@ def open_runner(
         if client or cluster.scheduler or cluster.workers or os.environ.get("DASK_SCHEDULER_ADDRESS"):
             from mtl.runtime.cluster import connect
 
-            with connect(cluster, client) as (connected, budget):
+            with connect(cluster, client) as (connected, budget), using(budget):
                 yield Runner(budget, progress, connected)
         else:
             with thread_runner(cluster.memory, progress) as runner:
@@ -93,5 +93,5 @@ def thread_runner(memory: int | None = None, progress: Progress | None = None) -
 
     threads = dask.config.get("num_workers", None) or CPU_COUNT
     budget = Budget(memory or min(DEFAULT_BYTES_PER_THREAD * threads, psutil.virtual_memory().total), threads)
-    with limited_threads():
+    with limited_threads(), using(budget):
         yield Runner(budget, progress or Progress())

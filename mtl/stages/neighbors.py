@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from mtl.errors import InputError
 from mtl.kernels.search import finish
 from mtl.model import Cells, Nearest, Order, Searched, Space
 from mtl.runtime.memory import require
@@ -47,8 +46,6 @@ def align(work: Workspace, found: Nearest, own: Order, shared: Order) -> Nearest
 def neighbors_of_new(searched: Searched, features: Array, shared: Order) -> Nearest:
     """The initial lists of items outside the collection, as positions in the shared order."""
     space, size = searched.space, searched.nearest.neighbors.shape[1]
-    if features.shape[1] != space.values.shape[1]:
-        raise InputError(f"new items have {features.shape[1]} values each, and the index has {space.values.shape[1]}")
     neighbors, distances = nearest(prepared(features, space.metric), space, searched.order.rows, searched.cells, size)
     return Nearest(shared.positions[:][searched.order.rows[:][neighbors]], distances.astype(np.float32))
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
@@ -37,7 +38,7 @@ class StageStore:
         self.runner, self.root, self.lender = runner, root, lender
         self.runs: dict[str, StageRun] = {}
         self.paths: list[str] = []
-        self.fresh_paths: set[str] = set()
+        self.checked: set[str] = set()  # stages whose every chunk was read in this run
 
     def __call__(self, name: str, stage: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
         started = time.perf_counter()
@@ -49,12 +50,13 @@ class StageStore:
         try:
             receipt = self._intact_receipt(root, path)
             verb = "reused" if receipt else "done"
-            if not receipt:
+            if receipt:
+                self.checked.add(path)
+            else:
                 work, root = StoredWorkspace(self.runner, self.root, path), self.root
                 result = stage(work, *args, **kwargs)
                 run.reused, run.resumed_blocks = False, run.resumed_blocks + work.resumed_blocks
                 receipt = self._seal(work, result)
-                self.fresh_paths.add(path)
         finally:
             self.runner.progress.finish()
         seconds = time.perf_counter() - started
@@ -82,4 +84,5 @@ class StageStore:
         """Give back the memory of cached chunks."""
         chunk_cache.clear()
         if self.runner.client:
-            self.runner.client.run(chunk_cache.clear)
+            with suppress(OSError):  # the scheduler is lost, and that error is on its way
+                self.runner.client.run(chunk_cache.clear)

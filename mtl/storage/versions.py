@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,6 +109,20 @@ class IndexStore:
                 if name.startswith(TEMPORARY):
                     folder.remove(name)
         return sorted(retired.keys() - kept.keys())
+
+    def discard_unpublished(self, versions: int, hours: float) -> None:
+        """After refused input: remove what the run wrote, and the index itself if it never had a version."""
+        if self._written():
+            with suppress(DamagedIndexError):
+                self.prune(versions, hours)
+            return
+        self.root.remove(STAGES)
+        self.root.remove(f"{ATTACHMENTS}/probe.json")
+        if self.root.is_local and not (self.root / ATTACHMENTS).names():
+            for name in (ATTACHMENTS, "lock", MARKER):
+                self.root.remove(name)
+            with suppress(OSError):  # it holds something of the user's
+                os.rmdir(self.root.url)
 
     def attach(self, name: str, value: Any) -> None:
         """Keep a JSON result, such as an experiment's, beside the versions."""

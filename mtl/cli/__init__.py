@@ -1,0 +1,34 @@
+"""The `mtl` command. Each command imports what it needs when it runs, so that `--help` and `query` start at once."""
+
+from typing import Any
+
+import click
+
+from mtl import __version__
+from mtl.cli import demo, query, run, versions
+from mtl.cli.console import show_logs
+from mtl.errors import MtlError
+from mtl.redaction import redact
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        show_logs()
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (MtlError, OSError, MemoryError) as error:
+            failure = click.ClickException(redact(str(error) or type(error).__name__))
+            failure.exit_code = getattr(error, "exit_status", 1)
+            raise failure from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mtl")
+def main() -> None:
+    """Turn feature vectors and pins into a re-ranked similar-items index."""
+
+
+for command in (demo.demo, run.run, query.query, versions.status, versions.verify, versions.rollback, versions.prune):
+    main.add_command(command)

@@ -1,0 +1,156 @@
+"""`mtl.run`: hold the index, build what is out of date, publish."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import mtl
+from mtl import changes
+from mtl.collection import Collection, load_collection
+from mtl.config import Config, ConfigLike, load
+from mtl.embedding.projection import Projection
+from mtl.errors import DamagedIndexError, InputError, MtlError
+from mtl.events import Progress
+from mtl.index import Index
+from mtl.pipeline import Built, build
+from mtl.redaction import redact
+from mtl.runtime.runner import Runner, open_runner
+from mtl.storage import lock, records
+from mtl.storage.stage_store import StageRun, StageStore
+from mtl.storage.verify import damage
+from mtl.storage.versions import IndexStore, Manifest
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger("mtl")
+
+
+def run(
+    config: ConfigLike | Config,
+    *,
+    client: "Client | None" = None,
+    refresh: bool = False,
+    allow_shrink: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Build or update the index that a config file, or a dict of the same shape, describes.
+
+    Returns what `mtl run --json` prints: the live `version`, and each stage's `name`, `seconds` and `reused`.
+    """
+    config = config if isinstance(config, Config) else load(config)
+    store = IndexStore.claim(config.output)
+    with lock.writing(store.root) as check_lock:
+        try:
+            with open_runner(config.cluster, client, progress) as runner:
+                return _update(store, config, runner, check_lock, refresh, allow_shrink)
+        except InputError:
+            store.discard_unpublished(config.retention.versions, config.retention.hours)
+            raise
+
+
+def _update(
+    store: IndexStore, config: Config, runner: Runner, check_lock: Callable[[], None], refresh: bool, allow_shrink: bool
+) -> dict[str, Any]:
+    _check_workers_see(store, runner)
+    live, stages = _live(store), StageStore(runner, store.root)
+    try:
+        collection = load_collection(config, stages)
+        counts = {"items": len(collection.catalogue.ids), "pins": len(collection.pins.item) if collection.pins else 0}
+        if live and not allow_shrink:
+            names = {"items": next(iter(collection.sources.values()))[0].name}
+            names |= {"pins": source.name for source in collection.sources.get("pins", ())}
+            changes.refuse_collapse(live.manifest, counts, names)
+        kept = _projections_to_keep(live, config, runner) if live and refresh else ()
+        built = build(stages, collection.spaces, collection.catalogue.labels, collection.pins, config, kept)
+
+        started, manifest = time.perf_counter(), _manifest(config, collection, built, counts)
+        changed = not live or any(live.manifest[key] != value for key, value in manifest.items())
+        tables = records.tables_in(manifest["data"], store.root)
+        if faults := damage(runner, (table for table in tables if table.path.rpartition("/")[0] not in stages.checked)):
+            raise DamagedIndexError(faults[0])
+        collection.check_unchanged()
+        check_lock()
+        if changed:
+            store.publish(manifest | _history(store, manifest, live, stages))
+        index = Index(store, store.manifest())
+        check_lock()
+        store.prune(config.retention.versions, config.retention.hours)
+    finally:
+        stages.release()
+    runs = [*stages.runs.values(), StageRun("publish", time.perf_counter() - started, reused=not changed)]
+    log.info("version %d %s", index.version, "published" if changed else "is up to date")
+    return {
+        "output": str(store.root),
+        "version": index.version,
+        "published": changed,
+        **counts,
+        "unknown_pins": collection.pins.unknown if collection.pins else 0,
+        "skipped": collection.skipped,
+        "recall": min((one.cells.recall for one in built.ranking.searched if one.cells), default=1.0),
+        "top_ten_change": index.manifest["top_ten_change"] if changed else 0.0,
+        "stages": [asdict(stage) for stage in runs],
+    }
+
+
+def _live(store: IndexStore) -> Index | None:
+    try:
+        return Index(store, store.manifest()) if store.pointer()[0] else None
+    except DamagedIndexError as error:
+        log.warning("repairing: %s", str(error).split(";")[0])
+        return None
+
+
+def _projections_to_keep(live: Index, config: Config, runner: Runner) -> tuple[Projection, ...]:
+    """Those of the live version, if they are intact and were learned under today's settings."""
+    same = (live.config.embed, live.config.seed, len(live.spaces)) == (
+        config.embed,
+        config.seed,
+        config.input.descriptors,
+    )
+    tables = records.tables_in(live.manifest["data"]["built"]["projections"], live.store.root)
+    return live.built.projections if same and not damage(runner, tables) else ()
+
+
+def _manifest(config: Config, collection: Collection, built: Built, counts: dict[str, int]) -> Manifest:
+    """What a version is. Two runs that agree on all of it have built the same version."""
+    data = {
+        "catalogue": collection.catalogue,
+        "spaces": collection.spaces,
+        "pins": collection.pins,
+        "order": built.ranking.searched[0].order,
+        "lists": built.lists,
+        "built": built,
+    }
+    settings = redact(config.model_dump_json(exclude={"cluster"}, indent=0))
+    described = {"inputs": collection.describe(), "skipped": collection.skipped, "data": records.encode(data)}
+    return {"settings": json.loads(settings), "counts": counts, **json.loads(json.dumps(described))}
+
+
+def _history(store: IndexStore, manifest: Manifest, live: Index | None, stages: StageStore) -> Manifest:
+    """How a version came to be."""
+    return {
+        "mtl": mtl.__version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "stages": [asdict(stage) for stage in stages.runs.values()],
+        "stage_paths": stages.paths,
+        "changed": changes.changed_inputs_and_settings(live.manifest, manifest) if live else [],
+        "top_ten_change": changes.top_ten_change(live, Index(store, manifest)) if live else None,
+    }
+
+
+def _check_workers_see(store: IndexStore, runner: Runner) -> None:
+    if runner.client:
+        # A fresh token, since a worker may have an index of its own at the same path.
+        token = time.time_ns()
+        store.attach("probe", token)
+        answers = runner.client.run(partial(store.attachment, "probe"), on_error="return")
+        for worker, answer in answers.items():
+            if answer != token:
+                cause = f" ({redact(str(answer))})" if isinstance(answer, Exception) else ""
+                raise MtlError(f"worker {worker} cannot see {store.root}{cause}; all workers need the same store")

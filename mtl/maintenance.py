@@ -1,0 +1,70 @@
+"""What an operator does to an index between runs."""
+
+from typing import Any
+
+from mtl.errors import DamagedIndexError, InputError
+from mtl.index import Index
+from mtl.storage import lock, records
+from mtl.storage.versions import FORMAT, IndexStore
+
+_SHOWN = ("version", "created", "mtl", "counts", "changed", "top_ten_change", "inputs", "skipped", "settings", "stages")
+
+
+def status(location: str) -> dict[str, Any]:
+    store = IndexStore.open(location)
+    versions = [{key: manifest[key] for key in _SHOWN} for manifest in map(store.manifest, _kept(store))]
+    summary = {"output": str(store.root), "format": FORMAT, "version": store.pointer()[0]}
+    return summary | {"bytes": store.root.size(), "versions": versions}
+
+
+def verify(location: str) -> list[str]:
+    """A message for each damaged part."""
+    store = IndexStore.open(location)
+    return _faults(store, _kept(store) or [store.manifest()["version"]])
+
+
+def rollback(location: str, version: int | None = None) -> int:
+    store = IndexStore.open(location)
+    with lock.writing(store.root):
+        if version is None:
+            live = store.pointer()[0] or 0
+            version = max((kept for kept in _kept(store) if kept < live), default=None)
+        if version is None:
+            raise InputError(f"{store.root}: keeps no version before the live one")
+        manifest = store.manifest(version)
+        if faults := _faults(store, [version]):
+            raise DamagedIndexError(f"version {version} cannot be made live: {faults[0].split(';')[0]}")
+        store.point_at(version)
+    return version
+
+
+def prune(location: str, keep: int | None = None, hours: float | None = None) -> list[int]:
+    """Returns the versions removed."""
+    store = IndexStore.open(location)
+    with lock.writing(store.root):
+        retention = Index(store, store.manifest()).config.retention
+        return store.prune(keep or retention.versions, (0 if keep else retention.hours) if hours is None else hours)
+
+
+def _kept(store: IndexStore) -> list[int]:
+    live, retired = store.pointer()
+    return sorted([live, *retired]) if live else []
+
+
+def _faults(store: IndexStore, versions: list[int]) -> list[str]:
+    from mtl.runtime.runner import thread_runner
+    from mtl.storage.stage_store import RECEIPT
+    from mtl.storage.verify import damage
+
+    faults, described = [], []
+    for version in versions:
+        try:
+            manifest = store.manifest(version)
+            described += [
+                manifest,
+                *(records.read_sealed(store.root / path, RECEIPT) for path in manifest["stage_paths"]),
+            ]
+        except DamagedIndexError as error:
+            faults.append(str(error))
+    with thread_runner() as runner:
+        return faults + damage(runner, records.tables_in(described, store.root))
