@@ -34,7 +34,17 @@ def read_items(location: Location, columns: Columns) -> Catalogue:
             word = found["eligible"][row].as_py()
             raise InputError(f"{records.place(row)}: eligible is {word!r}, but must be true, false, yes, no, 1 or 0")
         found["eligible"] = pc.is_in(words, pa.array(YES))
+    if "label" in found:
+        _warn_of_spellings(location.name, pc.unique(found["label"]))
     return catalogue_of(found)
+
+
+def _warn_of_spellings(name: str, labels: pa.Array) -> None:
+    alike = pc.utf8_lower(pc.utf8_normalize(labels, "NFKD"))
+    first = pc.index_in(alike, alike).to_numpy()
+    if len(later := np.flatnonzero(first != np.arange(len(first)))):
+        spellings = labels[int(first[later[0]])].as_py(), labels[int(later[0])].as_py()
+        log.warning("%s: %a and %a look alike, but count as two labels", name, *spellings)
 
 
 def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:

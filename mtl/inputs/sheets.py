@@ -25,10 +25,11 @@ def plain(name: str) -> str:
 
 
 def first_lines(file: File) -> list[str]:
+    """Enough to hold a title, the header and some rows."""
     lines: list[str] = []
     for line in islice(read_lines(file), limits.MAX_TITLE_LINES + 2):
         lines.append(line)
-        if len(lines) > 3 and sum(map(len, lines)) > limits.MAX_LINE_LENGTH:
+        if sum(map(len, lines)) > limits.MAX_LINE_LENGTH or sum(len(line) > 4096 for line in lines) > 3:
             break
     if not any(line.strip() for line in lines):
         raise InputError(f"{file.name}: is empty")

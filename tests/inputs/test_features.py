@@ -160,3 +160,26 @@ def test_a_row_group_belongs_to_one_task(folder):
     spans = {name: open_matrix(locate(name), "features", Columns()).spans(100) for name in ("x.parquet", "x.npy")}
     assert spans["x.parquet"] == [slice(0, 400), slice(400, 700)]
     assert spans["x.npy"] == [slice(start, start + 100) for start in range(0, 700, 100)]
+
+
+@pytest.mark.parametrize(
+    ("text", "ids", "values"),
+    [
+        ("1,2,\n3,4,\n", ["0", "1"], [[1, 2], [3, 4]]),
+        ("Spectra,,\nid,400,410\n5,1,2\n", ["5"], [[1, 2]]),
+        ("id,a,b\n5,NA,NA\n6,1,2\n", ["6"], [[1, 2]]),
+        ("a,b,c,d\n,,,1\n1,2,3,4\n", ["1"], [[1, 2, 3, 4]]),
+        (",,,,1\n1,2,3,4,5\n", ["1"], [[1, 2, 3, 4, 5]]),
+        ("NA,NA\n1,2\n", ["1"], [[1, 2]]),
+        (",0,1\n0,5,6\n1,7,8\n", ["0", "1"], [[5, 6], [7, 8]]),
+        ("a.jpg,1,2\n007,3,4\nc.jpg,5,6\n", ["a.jpg", "007", "c.jpg"], [[1, 2], [3, 4], [5, 6]]),
+    ],
+)
+def test_no_row_passes_for_a_title_or_header(text, ids, values, write, collect):
+    collection = collect(features=write("x.csv", text), max_invalid_rows=1)
+    assert (collection.catalogue.ids.tolist(), collection.spaces[0].values.tolist()) == (ids, values)
+
+
+def test_a_first_row_with_a_typing_error_is_no_header(write, collect):
+    with pytest.raises(InputError, match="line 1: '2o' in column 2 is not a number"):
+        collect(features=write("x.csv", "1,2o,3\n4,5,6\n"))

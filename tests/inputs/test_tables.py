@@ -192,3 +192,9 @@ def test_half_a_parquet_file_is_refused(folder):
     (folder / "p.parquet").write_bytes((folder / "p.parquet").read_bytes()[:500])
     with pytest.raises(InputError, match=r"p\.parquet: cannot be read"):
         read_pins(locate("p.parquet"), IDS)
+
+
+def test_labels_that_look_alike_are_pointed_out(write, caplog):
+    items = read_items(locate(write("items.csv", "id,label\na,Caf\u00e9\nb,tea\nc,cafe\u0301\n")), Columns())
+    assert items.labels.tolist() == [0, 1, 2]
+    assert "look alike, but count as two labels" in caplog.text
