@@ -13,6 +13,7 @@ from typing import IO, Any
 import fsspec
 
 from mtl.errors import InputError
+from mtl.redaction import redact
 
 FORMATS = {
     ".npy": "npy",
@@ -24,14 +25,8 @@ FORMATS = {
     ".txt": "text",
 }
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-URL_SECRETS = re.compile(r"(?<=://)(?:[^/\s:@]*:[^\s@]*|[^/\s]*)@|\?[\w.%-]+=[^\s'\"]*")
 # What NumPy, Arrow, Zarr and the decompressors raise for a damaged file.
 DAMAGE = (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
-
-
-def redact(text: str) -> str:
-    """The text without the user, password or query string of any URL in it."""
-    return URL_SECRETS.sub("", text)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ import pytest
 from mtl.collection import load_collection
 from mtl.config import Cluster, load
 from mtl.errors import InputError
-from mtl.inputs.sources import hashed, locate, redact
+from mtl.inputs.sources import hashed, locate
+from mtl.redaction import redact
 from mtl.runtime.runner import open_runner
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtl.errors import InputError
@@ -47,7 +47,7 @@ EDITS = st.tuples(
 
 
 @pytest.mark.parametrize("name", SEEDS)
-@settings(derandomize=True, max_examples=EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=EXAMPLES)
 @given(edits=st.lists(EDITS, max_size=3))
 def test_a_damaged_file_is_read_soundly_or_refused(name, write, collect, edits):
     content = SEEDS[name]

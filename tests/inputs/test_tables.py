@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mtl.config import Columns
@@ -113,7 +113,6 @@ def triples(pins):
     return list(zip(pins.item.tolist(), pins.board.tolist(), users, strict=True))
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.sampled_from("abc"), st.sampled_from("uvw")), min_size=1, max_size=30),
     st.sampled_from(["user", "shared"]),

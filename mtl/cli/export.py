@@ -1,0 +1,17 @@
+import click
+
+
+@click.command()
+@click.argument("location", metavar="INDEX")
+@click.argument("file")
+@click.option("--top", type=click.IntRange(min=1), help="Neighbours for each item.  [default: 20 in a table, else all]")
+def export(location: str, file: str, top: int | None) -> None:
+    """Write every item's list to a file.
+
+    FILE ends in .csv or .parquet (item, rank, neighbor, score), or in .npy or .txt (ranked lists of input rows, each
+    starting with the item itself; UDLF reads the text).
+    """
+    from mtl.exports.files import export_file
+    from mtl.index import open_index
+
+    export_file(open_index(location), file, top)

@@ -1,0 +1,1 @@
+"""Writers of the lists of an index, for other programs."""

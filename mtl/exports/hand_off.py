@@ -1,0 +1,100 @@
+"""The `[export]` section: each version's top lists as Parquet parts, behind one manifest that is replaced last."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from typing import Any
+
+from mtl.config import Export
+from mtl.errors import DamagedIndexError, InputError
+from mtl.exports.blocks import list_width, shown_blocks
+from mtl.index import Index
+from mtl.storage import records
+from mtl.storage.folder import TEMPORARY, Folder
+
+FORMAT = "mtl-export-1"
+MANIFEST = "manifest.json"
+RECEIPT = "_manifest.json"  # a version's own copy; Parquet readers pass over names that begin with _
+VERSION_FOLDER = re.compile(r"v(\d+)-[0-9a-f]{12}")
+
+
+def check_destination(export: Export) -> None:
+    """Refuse a path that holds someone else's file or manifest."""
+    if export.path:
+        _live_manifest(Folder.at(export.path))
+
+
+def hand_off(index: Index, export: Export) -> None:
+    """Make the manifest name this version's parts, writing them first unless they are there and intact."""
+    if not export.path:
+        return
+    root = Folder.at(export.path)
+    live = _live_manifest(root)
+    # An index that is rebuilt from nothing counts from 1 again, so the number alone does not identify the lists.
+    content = records.fingerprint([index.catalogue, index.order, index.lists, export.top])
+    name = f"v{index.version}-{content[:12]}"
+    manifest = _intact_receipt(root, name) or _write_parts(index, root, name, export.top)
+    if manifest != live:
+        root.write(MANIFEST, manifest)
+
+
+def prune_hand_off(export: Export, kept_versions: Collection[int]) -> None:
+    """Remove the parts of every other version, but never those that the manifest names."""
+    if not export.path or not (live := _live_manifest(root := Folder.at(export.path))):
+        return
+    for name in root.names():
+        found = VERSION_FOLDER.fullmatch(name)
+        if name.startswith(TEMPORARY) or (found and int(found[1]) not in kept_versions and name != live["folder"]):
+            root.remove(name)
+
+
+def _live_manifest(root: Folder) -> dict[str, Any] | None:
+    fs, path = root.locate()
+    if fs.isfile(path):
+        raise InputError(f"{root}: export.path must be a folder, but is a file")
+    try:
+        manifest = root.read(MANIFEST)
+    except DamagedIndexError:
+        manifest = {}
+    if manifest is not None and not (isinstance(manifest, dict) and manifest.get("format") == FORMAT):
+        raise InputError(f"{root}/{MANIFEST}: is not one that mtl wrote; remove it or choose another export.path")
+    return manifest
+
+
+def _intact_receipt(root: Folder, name: str) -> dict[str, Any] | None:
+    fs, path = root.locate()
+    try:
+        receipt = (root / name).read(RECEIPT)
+        parts = receipt["parts"] if receipt else ()
+        return receipt if all(_sha256(fs.cat_file(f"{path}/{p['path']}")) == p["sha256"] for p in parts) else None
+    except (DamagedIndexError, FileNotFoundError, KeyError):
+        return None
+
+
+def _write_parts(index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
+    import pyarrow as pa
+
+    from mtl.exports.formats import pairs, parquet_writer
+    from mtl.inputs.ids import from_texts
+
+    folder, ids = root / name, from_texts(index.catalogue.ids)
+    parts: list[dict[str, Any]] = []
+    fs, path = folder.locate()
+    if folder.is_local:
+        fs.makedirs(path, exist_ok=True)
+    for number, block in enumerate(shown_blocks(index, list_width(index, top))):
+        table, sink, part = pairs(block, ids), pa.BufferOutputStream(), f"part-{number:05}.parquet"
+        with parquet_writer(sink) as writer:
+            writer.write_table(table)
+        content = sink.getvalue().to_pybytes()
+        fs.pipe_file(f"{path}/{part}", content)
+        parts.append({"path": f"{name}/{part}", "rows": len(table), "bytes": len(content), "sha256": _sha256(content)})
+    folder.flush()
+    manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
+    manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
+    folder.write(RECEIPT, manifest)
+    return manifest
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
