@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.kernels.distance import MANHATTAN, distances_to_rows
-from mtl.tables import Array
+from mtl.tables import Array, spans
 
 FOLDS = 3
 MAX_QUERIES = 1_000  # in each fold
@@ -46,29 +46,33 @@ def gaps_between(a: Array, b: Array, manhattan: bool = False) -> Array:
         return gaps.astype(np.float32)
     centre = b.mean(axis=0)
     a, b = a - centre, b - centre
-    left = np.column_stack([-2 * a, np.square(a).sum(axis=1), np.ones(len(a))])
-    right = np.column_stack([b, np.ones(len(b)), np.square(b).sum(axis=1)])
-    return np.maximum(left @ right.T, 0, dtype=np.float32)
+    left = np.column_stack([-2 * a, np.square(a).sum(axis=1), np.ones(len(a), a.dtype)])
+    right = np.column_stack([b, np.ones(len(b), b.dtype), np.square(b).sum(axis=1)])
+    gaps = (left @ right.T).astype(np.float32, copy=False)
+    return np.abs(gaps, out=gaps)
 
 
 def nearest(gaps: Array, count: int) -> Array:
     """The columns of each row's `count` smallest gaps, nearest first."""
     count = min(count, gaps.shape[1])
     # Floats that are not negative sort as their bits do, and NumPy partitions values much faster than indices.
-    keys = np.stack([np.broadcast_to(np.arange(gaps.shape[1], dtype=np.int32), gaps.shape), gaps.view(np.int32)], -1)
-    keys = keys.view("<i8")[..., 0]
-    keys.partition(count - 1, axis=1)
-    return np.sort(keys[:, :count], axis=1) & 0xFFFFFFFF
+    found = np.empty((len(gaps), count), np.int64)
+    for rows in spans(len(gaps), 32):
+        keys = np.left_shift(gaps[rows].view(np.int32), 32, dtype=np.int64)
+        keys |= np.arange(gaps.shape[1])
+        keys.partition(count - 1, axis=1)
+        found[rows] = np.sort(keys[:, :count], axis=1) & 0xFFFFFFFF
+    return found
 
 
 def vote_score(z: Array, fold: Fold, labels: Array) -> float:
-    """Minus the Brier score of the nearest labelled items' votes. It follows their accuracy, with less noise."""
+    """How many held-out labels the nearest labelled items vote for. A close vote counts in part, to lower the noise."""
     held, known = fold.held[labels[fold.held] >= 0], fold.known[labels[fold.known] >= 0]
     typical_class = np.median(np.bincount(labels[known])[labels[known]])
     votes = labels[known][nearest(gaps_between(z[held], z[known]), int(np.clip(typical_class / 2, 1, VOTERS)))]
-    right = (votes == labels[held, None]).mean(axis=1)
-    agreement = (votes[:, :, None] == votes[:, None, :]).mean(axis=(1, 2))
-    return float((2 * right - agreement - 1).sum())
+    tallies = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
+    odds = np.exp(tallies) / tallies  # each voter carries its share of its class's odds
+    return float(((odds * (votes == labels[held, None])).sum(axis=1) / odds.sum(axis=1)).sum())
 
 
 def board_score(z: Array, fold: Fold) -> float:

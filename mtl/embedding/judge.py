@@ -48,7 +48,7 @@ class Judge:
         """Marks of each fold's embedding, at each weight."""
         lists: dict[float, list[Array]] = {weight: [] for weight in weights}
         for (fold, z), gaps in zip(self.trials, self.gaps, strict=True):
-            z = z * balance(self.x, z, self.manhattan)
+            z = z.astype(np.float64) * balance(self.x, z, self.manhattan)
             added = gaps_between(z[fold.held], z[fold.known], self.manhattan)
             for weight in weights:
                 if weight == np.inf:

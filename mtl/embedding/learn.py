@@ -77,7 +77,8 @@ def learn(source: Source, metric: Metric, evidence: Evidence, settings: Embed, s
     weighting = weighting_of(method, training, settings.sigma, seed, exact=not auto)
     if auto or settings.dimensions == "auto" or (settings.eta == "auto" and method != "pca"):
         sample = draw_sample(evidence, settings, source.width, seed)
-        [choice] = source.run([(sample.rows, partial(_choose, sample, weighting, settings, metric, seed))])
+        task = partial(_choose, sample, weighting, settings, metric, len(training.rows), seed)
+        [choice] = source.run([(sample.rows, task)])
     else:
         [first] = source.run([(training.rows[:1], np.ravel)])
         eta = 1.0 if method == "pca" else float(settings.eta)
@@ -105,8 +106,10 @@ def learn(source: Source, metric: Metric, evidence: Evidence, settings: Embed, s
     return Projection(metric, method, solution.components, choice.origin, choice.weight * factor, True, facts)
 
 
-def _choose(sample: Sample, weighting: Weighting, settings: Embed, metric: Metric, seed: int, x: Array) -> Choice:
-    tuned, origin = tune(x, sample, weighting, settings, seed), x[0].astype(np.float64)
+def _choose(
+    sample: Sample, weighting: Weighting, settings: Embed, metric: Metric, count: int, seed: int, x: Array
+) -> Choice:
+    tuned, origin = tune(x, sample, weighting, settings, count, seed), x[0].astype(np.float64)
     if settings.method != "auto":
         return Choice(origin, tuned.ridge, tuned.dimensions)
     judge = Judge(x, metric, tuned.trials, charge=True)

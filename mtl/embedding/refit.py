@@ -49,7 +49,7 @@ def _compare(
         side = side_matrix(pins, len(x), settings.side, settings.resolution, seed)
         sample = replace(sample, side=side.astype(np.float64))
     training = training_set(method, len(x), sample.labels, sample.side)
-    tuned = tune(x, sample, weighting_of(method, training, settings.sigma, seed, exact=False), settings, seed)
+    tuned = tune(x, sample, weighting_of(method, training, settings.sigma, seed, exact=False), settings, len(x), seed)
     auto = settings.method == "auto"
     judge = Judge(x, previous.metric, tuned.trials, charge=auto)
     marks = judge.joined(WEIGHTS if auto else (np.inf,))

@@ -42,6 +42,11 @@ class Problem:
     denominator: Array
     count: int  # of training items
 
+    def scaled(self, factors: Array) -> "Problem":
+        """As if each column had been multiplied by its factor."""
+        both = np.outer(factors, factors)
+        return Problem(self.numerator * both, self.denominator * both, self.count)
+
     def solve(self, ridge: float, relative: bool, dimensions: int) -> Solution:
         eta = ridge
         if relative:
@@ -96,7 +101,7 @@ def solve(
         [solution] = source.run([(training.rows, task)])
     else:
         both = scatters(source, training, replace(weighting, scale=ridge.scale), origin, seed)
-        problem = Problem(both[0] * np.outer(scale, scale), both[1] * np.outer(scale, scale), count)
+        problem = Problem(*both, count).scaled(scale)
         # As a job too, so that it runs on one thread of a worker.
         [solution] = source.run([(training.rows[:1], partial(_solve, problem, ridge.value, relative, dimensions))])
     return replace(solution, components=with_fixed_signs((solution.components * scale).T).T)

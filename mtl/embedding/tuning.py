@@ -18,7 +18,8 @@ from mtl.tables import Array
 
 Value = TypeVar("Value")
 
-RIDGES = tuple(4.0**power for power in range(-5, 6))
+RIDGES = tuple(2.0**power for power in range(-14, 9))
+FIRST_RIDGES = (0.5, 2.0**-7, 8.0)  # far apart, since the score can be flat around any one
 DIMENSIONS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 UNSUPERVISED_DIMENSIONS = 16
 PCA_VARIANCE = 0.95
@@ -46,8 +47,8 @@ def sample_size(width: int) -> int:
     return 4_500 if width <= 1_024 else int(np.clip(2**24 // width, 60, 1_200))
 
 
-def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, seed: int) -> Tuned:
-    """Fill in whichever of `settings.eta` and `settings.dimensions` is "auto"."""
+def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count: int, seed: int) -> Tuned:
+    """Fill in whichever of `settings.eta` and `settings.dimensions` is "auto", for `count` training items."""
     method, relative = weighting.method, settings.eta == "auto" and weighting.method != "pca"
     x = np.subtract(x, x[0], dtype=np.float64)
     x -= x.mean(axis=0)
@@ -56,7 +57,7 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, seed: 
         spread = x.std(axis=0)
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         x *= scale
-    if x.shape[1] > len(x):
+    if wide := x.shape[1] > len(x):
         x = span(x)[0]
     if method == "pca":
         variances = np.cumsum(np.linalg.eigvalsh(x.T @ x)[::-1])
@@ -64,27 +65,50 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, seed: 
 
     labels = sample.labels if method in SUPERVISED else None
     usual = UNSUPERVISED_DIMENSIONS if labels is None else len(np.unique(labels[labels >= 0])) - 1
-    ridge = 1.0 if isinstance(settings.eta, str) else settings.eta
+    ridge = FIRST_RIDGES[0] if isinstance(settings.eta, str) else settings.eta
     size = int(np.clip(usual, 1, min(x.shape[1], DIMENSIONS[-1])))
     sizes = sorted({size, *(min(each, x.shape[1]) for each in DIMENSIONS)})
     if not isinstance(settings.dimensions, str):
         size, sizes = settings.dimensions, [settings.dimensions]
     problems = _problems(x, sample, labels, weighting, seed)
 
-    @cache
-    def projected(ridge: float) -> list[Array]:
-        return [x @ problem.solve(ridge, relative, sizes[-1]).components.T for _, problem in problems]
+    short = x.astype(np.float32)
+    discounts = [np.ones(x.shape[1])]
+    if relative and not wide and method in ("lfda-side", "fda"):
+        discounts.append(_repetition(short) ** -0.5)
 
     @cache
-    def score(ridge: float, size: int) -> float:
-        trials = [(z[:, :size], fold) for z, (fold, _) in zip(projected(ridge), problems, strict=True)]
-        return sum(board_score(*trial) if labels is None else vote_score(*trial, labels) for trial in trials)
+    def trials(discount: int, ridge: float) -> list[tuple[Fold, Array]]:
+        factors = discounts[discount]
+        solutions = [(fold, problem.scaled(factors).solve(ridge, relative, sizes[-1])) for fold, problem in problems]
+        return [(fold, short @ (each.components * factors).T.astype(np.float32)) for fold, each in solutions]
 
+    @cache
+    def score(discount: int, ridge: float, size: int) -> float:
+        cut = [(z[:, :size], fold) for fold, z in trials(discount, ridge)]
+        return round(sum(board_score(*each) if labels is None else vote_score(*each, labels) for each in cut), 2)
+
+    discount = 0
     if relative:
-        ridge = _climb(RIDGES, ridge, lambda each: score(each, size))
-    size = _climb(sizes, size, lambda each: score(ridge, each))
-    trials = [(fold, z[:, :size]) for z, (fold, _) in zip(projected(ridge), problems, strict=True)]
-    return Tuned(Ridge(ridge, scale), size, trials)
+        ridge = max(FIRST_RIDGES, key=lambda each: score(0, each, size))
+        discount = max(range(len(discounts)), key=lambda each: score(each, ridge, size))
+        ridge = _climb(RIDGES, ridge, lambda each: score(discount, each, size))
+    size = _climb(sizes, size, lambda each: score(discount, ridge, each))
+    best = [(fold, z[:, :size]) for fold, z in trials(discount, ridge)]
+    if scale is not None and discount:
+        scale *= discounts[discount]
+    if relative and problems:
+        # More items need less of it: the scatters grow with their number, and eta need not.
+        ridge *= max(problems[0][1].count / count, 0.25)
+    return Tuned(Ridge(ridge, scale), size, best)
+
+
+def _repetition(x: Array) -> Array:
+    """How many times over each standardised column is present: the sum of its squared correlations.
+
+    Scaling by it keeps a large block of similar columns from outweighing a small block of distinct ones.
+    """
+    return np.maximum(np.square(x.T @ x / len(x)).sum(axis=0, dtype=np.float64), 1)
 
 
 def _problems(
@@ -106,7 +130,7 @@ def _climb(ladder: Sequence[Value], start: Value, score: Callable[[Value], float
     """Step up the ladder while that is better, and if it is not, down."""
     place = first = ladder.index(start)
     for step in (1, -1):
-        while 0 <= place + step < len(ladder) and score(ladder[place + step]) > score(ladder[place]) + 1e-9:
+        while 0 <= place + step < len(ladder) and score(ladder[place + step]) > score(ladder[place]):
             place += step
         if place != first:
             break
