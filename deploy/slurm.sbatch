@@ -10,7 +10,16 @@ set -euo pipefail
 
 config=${1:-configs/scheduled.toml}
 private=$(mktemp -d "$PWD/.mtl-job.XXXXXX")
-trap 'jobs -pr | xargs -r kill || true; wait; rm -r "$private"' EXIT
+
+finish() {
+    # Workers first: one that loses its scheduler is slow to stop.
+    for process in $(jobs -pr | tac); do
+        kill "$process" || true
+        wait "$process" || true
+    done
+    rm -r "$private"
+}
+trap finish EXIT
 
 # Other people's jobs share this network, so each job has a key of its own.
 deploy/make-tls "$private"
