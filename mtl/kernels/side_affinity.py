@@ -51,7 +51,7 @@ def _all_gaps(side: csr_array) -> Array:
         both = lengths[rows, None] + lengths[rows.start :]
         strip = both - 2 * (side[rows] @ transposed).toarray()[:, rows.start :]
         strip[strip < _ROUNDING * both] = 0
-        upper = strip[~np.tri(*strip.shape, dtype=bool)]
+        upper = strip[np.arange(len(strip))[:, None] < np.arange(strip.shape[1])]
         gaps[filled : filled + len(upper)] = upper
         filled += len(upper)
     return gaps

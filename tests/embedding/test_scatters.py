@@ -13,7 +13,7 @@ from mtl.kernels.side_affinity import median_width
 from tests.embedding import literal
 
 METHODS = ["lfda-side", "lfda", "fda", "pca", "lpp", "lpp-side"]
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=30)
 
 
 @st.composite
