@@ -12,12 +12,12 @@ LEAST_SHARE_KEPT = 2 / 3
 SAMPLE_RUNS, RUN_ITEMS, TOP = 16, 16, 10
 
 
-def refuse_collapse(live: Manifest, counts: dict[str, int], names: dict[str, str]) -> None:
-    """`counts` and `names` give the size and the file of "items" and, where they are configured, "pins"."""
-    for kind, name in names.items():
-        if counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
+def refuse_collapse(live: Manifest, counts: dict[str, int], inputs: dict[str, list[dict[str, Any]]]) -> None:
+    """Refuse far fewer items or pins than are live. Pins that are no longer configured were dropped on purpose."""
+    for kind, files in (("items", next(iter(inputs.values()))), ("pins", inputs.get("pins"))):
+        if files and counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
             raise InputError(
-                f"{name}: gives {counts[kind]:,} {kind}, and the live version has {live['counts'][kind]:,}. "
+                f"{files[0]['path']}: gives {counts[kind]:,} {kind}, and the live version has {live['counts'][kind]:,}. "
                 "It stays live; if the drop is meant, pass --allow-shrink"
             )
 

@@ -135,6 +135,11 @@ class Rerank(Section):
     pins: bool = True
 
     @property
+    def paper_k(self) -> int:
+        """k for the correlation graph."""
+        return 25 if self.k == "auto" else self.k
+
+    @property
     def thresholds(self) -> range:
         """The correlation graph's thresholds, in millionths."""
         return range(round(self.start * THRESHOLD_UNIT), THRESHOLD_UNIT, round(self.step * THRESHOLD_UNIT))

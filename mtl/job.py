@@ -11,16 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import mtl
 from mtl import changes
-from mtl.collection import Collection, load_collection
-from mtl.config import Config, ConfigLike, load
+from mtl.collection import Collection, descriptor_shapes, load_collection
+from mtl.config import Config, ConfigLike, Input, load
 from mtl.embedding.projection import Projection
 from mtl.errors import DamagedIndexError, InputError, MtlError
 from mtl.events import Progress
+from mtl.exports.hand_off import check_destination, hand_off, prune_hand_off
 from mtl.index import Index
 from mtl.pipeline import Built, build
+from mtl.plan import make_plan
 from mtl.redaction import redact
-from mtl.runtime.runner import Runner, open_runner
+from mtl.runtime.memory import Budget
+from mtl.runtime.runner import Runner, open_runner, thread_runner
 from mtl.storage import lock, records
+from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageRun, StageStore
 from mtl.storage.verify import damage
 from mtl.storage.versions import IndexStore, Manifest
@@ -44,28 +48,42 @@ def run(
     Returns what `mtl run --json` prints: the live `version`, and each stage's `name`, `seconds` and `reused`.
     """
     config = config if isinstance(config, Config) else load(config)
+    planned = make_plan(config)
+    planned.check_disk(Folder.at(config.output))
+    check_destination(config.export)
     store = IndexStore.claim(config.output)
     with lock.writing(store.root) as check_lock:
         try:
-            with open_runner(config.cluster, client, progress) as runner:
+            with open_runner(config.cluster, client, progress, planned.items) as runner:
+                planned.check_memory(runner.budget, one_process=not runner.client)
                 return _update(store, config, runner, check_lock, refresh, allow_shrink)
         except InputError:
             store.discard_unpublished(config.retention.versions, config.retention.hours)
             raise
 
 
+def plan(config: Config) -> dict[str, Any]:
+    """What `mtl run --dry-run` shows. It starts no cluster and writes nothing."""
+    planned, cluster = make_plan(config), config.cluster
+    one_process = not (cluster.workers or cluster.scheduler)
+    with thread_runner(cluster.memory, items=planned.items) as runner:
+        budget = runner.budget if one_process else Budget(runner.budget.memory, 1)
+    planned.check_disk(Folder.at(config.output))
+    planned.check_memory(budget, one_process)
+    return planned.describe(budget)
+
+
 def _update(
     store: IndexStore, config: Config, runner: Runner, check_lock: Callable[[], None], refresh: bool, allow_shrink: bool
 ) -> dict[str, Any]:
-    _check_workers_see(store, runner)
+    if runner.client:
+        _check_workers_see(store, config, runner.client)
     live, stages = _live(store), StageStore(runner, store.root)
     try:
         collection = load_collection(config, stages)
         counts = {"items": len(collection.catalogue.ids), "pins": len(collection.pins.item) if collection.pins else 0}
         if live and not allow_shrink:
-            names = {"items": next(iter(collection.sources.values()))[0].name}
-            names |= {"pins": source.name for source in collection.sources.get("pins", ())}
-            changes.refuse_collapse(live.manifest, counts, names)
+            changes.refuse_collapse(live.manifest, counts, collection.describe())
         kept = _projections_to_keep(live, config, runner) if live and refresh else ()
         built = build(stages, collection.spaces, collection.catalogue.labels, collection.pins, config, kept)
 
@@ -79,8 +97,10 @@ def _update(
         if changed:
             store.publish(manifest | _history(store, manifest, live, stages))
         index = Index(store, store.manifest())
+        hand_off(index, config.export)
         check_lock()
         store.prune(config.retention.versions, config.retention.hours)
+        prune_hand_off(config.export, store.kept())
     finally:
         stages.release()
     runs = [*stages.runs.values(), StageRun("publish", time.perf_counter() - started, reused=not changed)]
@@ -144,13 +164,15 @@ def _history(store: IndexStore, manifest: Manifest, live: Index | None, stages: 
     }
 
 
-def _check_workers_see(store: IndexStore, runner: Runner) -> None:
-    if runner.client:
-        # A fresh token, since a worker may have an index of its own at the same path.
-        token = time.time_ns()
-        store.attach("probe", token)
-        answers = runner.client.run(partial(store.attachment, "probe"), on_error="return")
-        for worker, answer in answers.items():
-            if answer != token:
-                cause = f" ({redact(str(answer))})" if isinstance(answer, Exception) else ""
-                raise MtlError(f"worker {worker} cannot see {store.root}{cause}; all workers need the same store")
+def _check_workers_see(store: IndexStore, config: Config, client: "Client") -> None:
+    token = time.time_ns()  # fresh, since a worker may have an index of its own at the same path
+    store.attach("probe", token)
+    for worker, answer in client.run(partial(_probe, store, token, config.input), on_error="return").items():
+        if answer is not None:
+            raise MtlError(f"worker {worker} cannot see what this machine sees: {redact(str(answer))}")
+
+
+def _probe(store: IndexStore, token: int, given: Input) -> None:
+    if store.attachment("probe") != token:
+        raise MtlError(f"{store.root} is not the same store there")
+    descriptor_shapes(given)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mtl.errors import DamagedIndexError, InputError
+from mtl.exports.hand_off import hand_off, prune_hand_off
 from mtl.index import Index
 from mtl.storage import lock, records
 from mtl.storage.versions import FORMAT, IndexStore
@@ -12,7 +13,7 @@ _SHOWN = ("version", "created", "mtl", "counts", "changed", "top_ten_change", "i
 
 def status(location: str) -> dict[str, Any]:
     store = IndexStore.open(location)
-    versions = [{key: manifest[key] for key in _SHOWN} for manifest in map(store.manifest, _kept(store))]
+    versions = [{key: manifest[key] for key in _SHOWN} for manifest in map(store.manifest, store.kept())]
     summary = {"output": str(store.root), "format": FORMAT, "version": store.pointer()[0]}
     return summary | {"bytes": store.root.size(), "versions": versions}
 
@@ -20,7 +21,7 @@ def status(location: str) -> dict[str, Any]:
 def verify(location: str) -> list[str]:
     """A message for each damaged part."""
     store = IndexStore.open(location)
-    return _faults(store, _kept(store) or [store.manifest()["version"]])
+    return _faults(store, store.kept() or [store.manifest()["version"]])
 
 
 def rollback(location: str, version: int | None = None) -> int:
@@ -28,13 +29,18 @@ def rollback(location: str, version: int | None = None) -> int:
     with lock.writing(store.root):
         if version is None:
             live = store.pointer()[0] or 0
-            version = max((kept for kept in _kept(store) if kept < live), default=None)
+            version = max((kept for kept in store.kept() if kept < live), default=None)
         if version is None:
             raise InputError(f"{store.root}: keeps no version before the live one")
-        manifest = store.manifest(version)
+        index = Index(store, store.manifest(version))
         if faults := _faults(store, [version]):
             raise DamagedIndexError(f"version {version} cannot be made live: {faults[0].split(';')[0]}")
+        try:
+            export = Index(store, store.manifest()).config.export  # where serving reads today
+        except DamagedIndexError:
+            export = index.config.export
         store.point_at(version)
+        hand_off(index, export)
     return version
 
 
@@ -42,13 +48,12 @@ def prune(location: str, keep: int | None = None, hours: float | None = None) ->
     """Returns the versions removed."""
     store = IndexStore.open(location)
     with lock.writing(store.root):
-        retention = Index(store, store.manifest()).config.retention
-        return store.prune(keep or retention.versions, (0 if keep else retention.hours) if hours is None else hours)
-
-
-def _kept(store: IndexStore) -> list[int]:
-    live, retired = store.pointer()
-    return sorted([live, *retired]) if live else []
+        config = Index(store, store.manifest()).config
+        if hours is None:
+            hours = 0 if keep else config.retention.hours
+        removed = store.prune(keep or config.retention.versions, hours)
+        prune_hand_off(config.export, store.kept())
+    return removed
 
 
 def _faults(store: IndexStore, versions: list[int]) -> list[str]:

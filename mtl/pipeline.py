@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mtl.config import Config
 from mtl.embedding.projection import Projection, project_rows
 from mtl.errors import InputError
@@ -11,12 +13,14 @@ from mtl.in_memory import descriptors_in
 from mtl.inputs.checks import checked_array
 from mtl.model import Lists, Pins, Space
 from mtl.ranking import Ranking, rank, rank_new, search
-from mtl.runtime.workspace import RunStage
+from mtl.runtime.workspace import RunStage, compute_rows
 from mtl.stages.blend import blend
 from mtl.stages.embed import embed
 from mtl.stages.fit import check_fit, fit, wants_fit, wants_side
 from mtl.stages.side import side
-from mtl.tables import Table
+from mtl.tables import Array, Table, spans
+
+NEW_ITEM_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,13 @@ def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config:
         if points and len(values) != len(points[0]):
             raise InputError(f"new items: one descriptor has {len(points[0])} rows, and another {len(values)}")
         points.append(project_rows(projection, values.astype(space.values.dtype)))
-    return rank_new(built.ranking, points, config.rerank)
+
+    def rank_rows(rows: slice) -> tuple[Array, Array]:
+        lists = rank_new(built.ranking, [values[rows] for values in points], config.rerank)
+        return lists.neighbors[:], lists.scores[:]
+
+    blocks = [compute_rows(rank_rows, rows) for rows in spans(len(points[0]), NEW_ITEM_BLOCK)]
+    return Lists(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _projections(

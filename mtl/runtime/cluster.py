@@ -1,10 +1,11 @@
 """Distributed Dask: local worker processes or someone's scheduler, checked before any work."""
 
 import logging
-import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from types import ModuleType
 from typing import Any, TypeVar
 
 import dask
@@ -17,7 +18,7 @@ import mtl
 from mtl.config import Cluster
 from mtl.errors import MtlError
 from mtl.events import Progress
-from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget
+from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, default_memory
 
 Result = TypeVar("Result")
 WORKER_WAIT_SECONDS = 600  # batch schedulers and Kubernetes start workers slowly
@@ -25,10 +26,13 @@ log = logging.getLogger("mtl")
 
 
 @contextmanager
-def connect(cluster: Cluster, client: Client | None) -> Iterator[tuple[Client, Budget]]:
+def connect(cluster: Cluster, client: Client | None, items: int) -> Iterator[tuple[Client, Budget]]:
     """A client whose workers all run this mtl, and the budget of the smallest of them."""
     with ExitStack() as stack:
+        memory: int | None = cluster.memory
         if client is None:
+            if cluster.workers:
+                memory = memory or max(default_memory(1, items, cluster.workers), MINIMUM_BYTES)
             address = _start_local(stack, cluster) if cluster.workers else cluster.scheduler
             address = address or os.environ["DASK_SCHEDULER_ADDRESS"]
             try:
@@ -36,7 +40,7 @@ def connect(cluster: Cluster, client: Client | None) -> Iterator[tuple[Client, B
             except OSError as error:
                 raise MtlError(f"cannot reach the Dask scheduler: {error}") from None
         try:
-            yield client, _check_workers(client, cluster.memory)
+            yield client, _check_workers(client, memory)
         except (CommClosedError, FutureCancelledError) as error:
             raise MtlError(f"lost the Dask scheduler; run again to resume ({error})") from None
         except KilledWorker:
@@ -45,10 +49,9 @@ def connect(cluster: Cluster, client: Client | None) -> Iterator[tuple[Client, B
 
 def _start_local(stack: ExitStack, cluster: Cluster) -> LocalCluster:
     assert cluster.workers
-    if getattr(multiprocessing.current_process(), "_inheriting", False):
-        # A new worker is importing the user's script. Raising here would have the nanny restart it for ever.
-        log.error('with cluster.workers, a script must call mtl.run under `if __name__ == "__main__":`')
-        os._exit(1)
+    # New processes import the main module, which would start a script without a `__main__` guard again.
+    stack.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
+    sys.modules["__main__"] = ModuleType("__main__")
     # Tasks keep no results in Dask, so a worker that paused to spill them would never wake.
     stack.enter_context(dask.config.set({f"distributed.worker.memory.{step}": False for step in ("spill", "pause")}))
     local = LocalCluster(
@@ -85,7 +88,7 @@ def _check_workers(client: Client, memory: int | None) -> Budget:
         if version != mtl.__version__:
             found = f"has mtl {version}" if version else "lacks mtl"
             raise MtlError(f"worker {worker} {found}; install mtl {mtl.__version__} there")
-        size = min(filter(None, (memory or 2 * DEFAULT_BYTES_PER_THREAD * threads, limit)))
+        size = min(filter(None, (memory, limit)), default=DEFAULT_BYTES_PER_THREAD * threads)
         if size < MINIMUM_BYTES:
             raise MtlError(f"worker {worker} has {size // 10**6} MB, and needs at least {MINIMUM_BYTES // 10**6} MB")
         budgets.append(Budget(size, threads))

@@ -14,7 +14,7 @@ from dask.task_spec import Task
 from mtl.config import Cluster
 from mtl.errors import InputError
 from mtl.events import Progress
-from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, using
+from mtl.runtime.memory import MINIMUM_BYTES, Budget, default_memory, using
 from mtl.runtime.threads import limit_threads, limited_threads
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ class Runner:
 
 @contextmanager
 def open_runner(
-    cluster: Cluster | None = None, client: "Client | None" = None, progress: Progress | None = None
+    cluster: Cluster | None = None, client: "Client | None" = None, progress: Progress | None = None, items: int = 0
 ) -> Iterator[Runner]:
-    """Threads, unless the settings, the environment or a given client name a cluster."""
+    """Threads, unless the settings, the environment or a given client name a cluster. `items` sizes default memory."""
     cluster, progress = cluster or Cluster(), progress or Progress()
     if cluster.memory is not None and cluster.memory < MINIMUM_BYTES:
         raise InputError(f"cluster.memory: a worker needs at least {MINIMUM_BYTES // 10**6}MB")
@@ -79,19 +79,17 @@ def open_runner(
         if client or cluster.scheduler or cluster.workers or os.environ.get("DASK_SCHEDULER_ADDRESS"):
             from mtl.runtime.cluster import connect
 
-            with connect(cluster, client) as (connected, budget), using(budget):
+            with connect(cluster, client, items) as (connected, budget), using(budget):
                 yield Runner(budget, progress, connected)
         else:
-            with thread_runner(cluster.memory, progress) as runner:
+            with thread_runner(cluster.memory, progress, items) as runner:
                 yield runner
 
 
 @contextmanager
-def thread_runner(memory: int | None = None, progress: Progress | None = None) -> Iterator[Runner]:
+def thread_runner(memory: int | None = None, progress: Progress | None = None, items: int = 0) -> Iterator[Runner]:
     """Threads in this process, as many as Dask's `num_workers` setting or the cores."""
-    import psutil
-
     threads = dask.config.get("num_workers", None) or CPU_COUNT
-    budget = Budget(memory or min(DEFAULT_BYTES_PER_THREAD * threads, psutil.virtual_memory().total), threads)
+    budget = Budget(memory or default_memory(threads, items), threads)
     with limited_threads(), using(budget):
         yield Runner(budget, progress or Progress())

@@ -8,7 +8,7 @@ import numpy as np
 from mtl.kernels.distance import METRIC_CODES, unit_rows
 from mtl.kernels.search import Shortlists, finish, scan
 from mtl.model import Cells, Space
-from mtl.runtime.memory import require
+from mtl.runtime.memory import task_bytes
 from mtl.tables import Array, Table, row_bytes, spans
 
 TILE_BYTES = 2**22
@@ -26,9 +26,12 @@ def nearest(
 
     `rows` holds the input row at each position, and `own` the queries' positions, if they are stored items.
     """
-    require(len(queries) * (8 * queries.shape[1] + 16 * Shortlists.capacity(size) + 24 * size))
-    queries = np.ascontiguousarray(queries, np.float64)
     own = np.full(len(queries), -1) if own is None else own
+    most = max(1, task_bytes() // (16 * queries.shape[1] + 16 * Shortlists.capacity(size) + 24 * size))
+    if len(queries) > most:
+        parts = [nearest(queries[part], space, rows, cells, size, own[part]) for part in spans(len(queries), most)]
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    queries = np.ascontiguousarray(queries, np.float64)
     lists, metric = Shortlists.empty(len(queries), size), METRIC_CODES[space.metric]
     for members, chosen in _visits(queries, space, cells):
         for part in spans(members.stop, max(1, TILE_BYTES // row_bytes(space.values)), members.start):

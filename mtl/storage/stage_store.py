@@ -77,7 +77,9 @@ class StageStore:
     def _seal(self, work: StoredWorkspace, result: Any) -> Any:
         folder, receipt = self.root / work.path, {"result": records.encode(result, work.put)}
         records.write_sealed(folder, RECEIPT, receipt, durable=False)
-        folder.remove(BLOCK_RECEIPTS)
+        used = {table.path for table in records.tables_in(receipt, self.root)}
+        for name in {BLOCK_RECEIPTS} | {name for name in work.names if f"{work.path}/{name}" not in used}:
+            folder.remove(name)
         return receipt
 
     def release(self) -> None:

@@ -55,13 +55,17 @@ class IndexStore:
         pointer = records.read_sealed(self.root, POINTER) or {"version": None, "retired": {}}
         return pointer["version"], {int(version): when for version, when in pointer["retired"].items()}
 
+    def kept(self) -> list[int]:
+        live, retired = self.pointer()
+        return sorted([live, *retired]) if live else []
+
     def manifest(self, version: int | None = None) -> Manifest:
         """A kept version's manifest; by default the live one's."""
         live, retired = self.pointer()
         if live is None:
             raise InputError(f"{self.root}: no run has finished yet, so there is nothing to read")
         if version not in (None, live, *retired):
-            raise InputError(f"{self.root}: has no version {version}; it keeps {sorted([live, *retired])}")
+            raise InputError(f"{self.root}: has no version {version}; it keeps {self.kept()}")
         manifest = records.read_sealed(self.root / VERSIONS, f"{version or live}.json")
         if manifest is None:
             raise DamagedIndexError(f"{self.root}/{VERSIONS}/{version or live}.json is missing; `mtl run` rebuilds it")

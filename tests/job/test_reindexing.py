@@ -1,0 +1,154 @@
+import hashlib
+import json
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import mtl
+from mtl import maintenance
+from mtl.cli import main
+from mtl.events import Progress
+from tests.job.shop import contents, redone
+
+
+def test_nothing_changed_means_nothing_redone(shop):
+    mtl.run(shop.config())
+    shop.write_items()
+    again = mtl.run(shop.config())
+    assert (redone(again), again["version"]) == (set(), 1)
+
+
+def test_an_index_records_its_settings_and_inputs(shop):
+    mtl.run(shop.config())
+    found = maintenance.status(str(shop.output))
+    (version,) = found["versions"]
+    assert (found["format"], version["settings"]["neighbors"]["size"]) == (1, 40)
+    assert version["inputs"]["pins"][0]["sha256"] == hashlib.sha256((shop.folder / "pins.csv").read_bytes()).hexdigest()
+
+
+def test_new_pins_skip_feature_ingest_and_equal_a_fresh_build(shop):
+    mtl.run(shop.config())
+    shop.write_pins(boards=170)
+    result = mtl.run(shop.config())
+    assert {"pins", "fit", "neighbors"} <= redone(result)
+    assert "ingest" not in redone(result)
+    assert contents(shop.output) == shop.fresh()
+    assert maintenance.status(str(shop.output))["versions"][-1]["changed"] == ["input.pins"]
+
+
+def test_pins_in_another_order_redo_only_their_reading(shop):
+    before = contents(mtl.run(shop.config())["output"])
+    shop.write_pins(shuffle=5)
+    result = mtl.run(shop.config())
+    assert (redone(result), contents(shop.output), result["top_ten_change"]) == ({"pins", "publish"}, before, 0)
+
+
+def test_a_rerank_setting_skips_everything_up_to_the_neighbours(shop):
+    mtl.run(shop.config())
+    result = mtl.run(shop.config(rerank={"method": "correlation-graph", "k": 9}))
+    assert redone(result) == {"graph", "components", "rerank", "publish"}
+    assert result["top_ten_change"] > 0
+
+
+def test_items_may_be_added_removed_and_reordered(shop):
+    shop.write_items(slice(0, 600))
+    mtl.run(shop.config())
+    rows = np.random.default_rng(0).permutation(np.arange(50, 700))
+    shop.write_items(rows)
+    mtl.run(shop.config())
+    assert contents(shop.output) == shop.fresh()
+    assert mtl.open_index(shop.output).ids == [shop.ids[row] for row in rows]
+
+
+def test_refresh_keeps_the_projection_and_applies_new_pins_and_items(shop):
+    def components():
+        return mtl.open_index(shop.output).built.projections[0].components[:].tobytes()
+
+    shop.write_items(slice(0, 690))
+    mtl.run(shop.config(retention={"versions": 1, "hours": 0}))
+    learned = components()
+    shop.write_pins(boards=155)
+    result = mtl.run(shop.config(retention={"versions": 1, "hours": 0}), refresh=True)
+    assert redone(result) == {"pins", "check-fit", "blend", "publish"}
+    assert result["top_ten_change"] > 0
+    shop.write_items()
+    mtl.run(shop.config(), refresh=True)
+    assert (components(), len(mtl.open_index(shop.output).query(shop.ids[-1]))) == (learned, 10)
+    mtl.run(shop.config())
+    assert contents(shop.output) == shop.fresh()
+
+
+def test_refresh_refits_once_the_projection_is_clearly_stale(shop):
+    mtl.run(shop.config(embed={"method": "lfda-side", "dimensions": 2}))
+    shop.features = np.ascontiguousarray(shop.features[:, ::-1])
+    shop.write_items()
+    assert "fit" in redone(mtl.run(shop.config(embed={"method": "lfda-side", "dimensions": 2}), refresh=True))
+
+
+@pytest.mark.parametrize(
+    "collapse",
+    [
+        lambda shop: shop.write_pins(boards=0),
+        lambda shop: shop.write_pins(boards=75),
+        lambda shop: shop.write_items(slice(300)),
+    ],
+)
+def test_collapsed_input_leaves_the_live_version(shop, collapse):
+    config = shop.config(embed={"method": "none"})
+    before = contents(mtl.run(config)["output"])
+    collapse(shop)
+    with pytest.raises(mtl.InputError, match="--allow-shrink"):
+        mtl.run(config)
+    assert contents(shop.output) == before
+    assert mtl.run(config, allow_shrink=True)["version"] == 2
+
+
+def test_an_input_that_changes_during_the_run_is_noticed(shop):
+    class Meddler(Progress):
+        def start(self, stage):
+            if stage == "neighbors":
+                shop.write_pins(boards=160)
+
+    before = contents(mtl.run(shop.config())["output"])
+    with pytest.raises(mtl.InputError, match=r"pins\.csv: changed during the run"):
+        mtl.run(shop.config(rerank={"method": "none"}), progress=Meddler())
+    assert contents(shop.output) == before
+
+
+def test_a_reader_keeps_its_version_through_many_runs(shop):
+    mtl.run(shop.config())
+    reader, expected = mtl.open_index(shop.output), shop.fresh()
+    for boards in range(151, 156):
+        shop.write_pins(boards)
+        mtl.run(shop.config())
+    assert (reader.version, contents(reader)) == (1, expected)
+
+
+def test_disk_use_is_bounded_over_months(shop, monkeypatch):
+    sizes, now = [], time.time()
+    for week in range(8):
+        monkeypatch.setattr(time, "time", lambda week=week: now + week * 7 * 86400)
+        shop.write_pins(150 + week)
+        mtl.run(shop.config())
+        sizes.append(maintenance.status(str(shop.output))["bytes"])
+    assert [one["version"] for one in maintenance.status(str(shop.output))["versions"]] == [6, 7, 8]
+    assert max(sizes) < 3.1 * sizes[0]
+
+
+def test_status_rollback_prune_and_verify(shop):
+    def call(*arguments):
+        return CliRunner().invoke(main, [arguments[0], str(shop.output), *arguments[1:]])
+
+    first = contents(mtl.run(shop.config())["output"])
+    assert call("rollback").exit_code == 2
+    mtl.run(shop.config(rerank={"method": "none"}))
+    assert "rerank.method" in call("status").stdout
+    assert call("rollback").exit_code == 0
+    assert contents(shop.output) == first
+    assert call("prune").stdout == "no version was old enough\n"
+    assert call("prune", "--keep", "1").stdout == "removed versions 2\n"
+    assert json.loads(call("verify", "--json").stdout) == {"ok": True, "faults": []}
+    assert contents(shop.output) == first
+    assert mtl.run(shop.config(rerank={"method": "none"}))["version"] == 3
