@@ -17,8 +17,8 @@ def refuse_collapse(live: Manifest, counts: dict[str, int], inputs: dict[str, li
     for kind, files in (("items", next(iter(inputs.values()))), ("pins", inputs.get("pins"))):
         if files and counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
             raise InputError(
-                f"{files[0]['path']}: gives {counts[kind]:,} {kind}, and the live version has {live['counts'][kind]:,}. "
-                "It stays live; if the drop is meant, pass --allow-shrink"
+                f"{files[0]['path']}: gives {counts[kind]:,} {kind}, and the live version has "
+                f"{live['counts'][kind]:,}. It stays live; if the drop is meant, pass --allow-shrink"
             )
 
 

@@ -104,5 +104,6 @@ def make_plan(config: Config) -> Plan:
 def _refuse(stage: Stage, needed: int, available: int, where: str, advice: str) -> None:
     if needed > available:
         raise InputError(
-            f"the {stage.name} stage needs about {needed / 1e6:,.0f} MB, and {where} has {available / 1e6:,.0f} MB; {advice}"
+            f"the {stage.name} stage needs about {needed / 1e6:,.0f} MB, "
+            f"and {where} has {available / 1e6:,.0f} MB; {advice}"
         )

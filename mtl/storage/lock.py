@@ -49,7 +49,9 @@ class _Lease:
         fs, path = self.folder.locate(str(self.number))
         try:
             fs.pipe_file(path, json.dumps({"expires": time.time() + LEASE_SECONDS}).encode(), mode="create")
-        except FileExistsError:
+        except OSError:  # stores differ in how they report a lost race
+            if self._newest() < self.number:
+                raise
             raise _busy(root) from None
         self.renew()
         for name in self.folder.names():
