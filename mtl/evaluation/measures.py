@@ -42,6 +42,31 @@ class Hits:
         return 100 * self.found[:, :k].sum(axis=1) / self.class_sizes
 
 
+@dataclass(frozen=True)
+class Chance:
+    """What `Hits` gives on average for lists that hold the query and then items in random order."""
+
+    class_sizes: NDArray[np.int64]
+    items: int
+    depth: int
+
+    def average_precision(self) -> NDArray[np.float64]:
+        places = np.arange(2, self.depth + 1)
+        one, another = self._hit_rate(known=1), self._hit_rate(known=2)
+        precisions = 1 + one * ((2 / places).sum() + another * ((places - 2) / places).sum())
+        return 100 * precisions / np.minimum(self.depth, self.class_sizes)
+
+    def precision(self, k: int) -> NDArray[np.float64]:
+        return self.recall(k) * self.class_sizes / min(k, self.depth)
+
+    def recall(self, k: int) -> NDArray[np.float64]:
+        return 100 * (1 + (min(k, self.depth) - 1) * self._hit_rate(known=1)) / self.class_sizes
+
+    def _hit_rate(self, known: int) -> NDArray[np.float64]:
+        """The chance of a hit at one place, given so many hits elsewhere."""
+        return (self.class_sizes - known) / max(self.items - known, 1)
+
+
 def mean_average_precision(lists: NDArray, labels: NDArray) -> float:
     """MAP in percent, at the depth of the lists."""
     return float(Hits.of(lists, labels).average_precision().mean())

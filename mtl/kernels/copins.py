@@ -14,6 +14,7 @@ def blend_lists(
     neighbors: Array,
     scores: Array,
     by_rank: Array,
+    reserved: Array,
     item_starts: Array,
     piles: Array,
     pile_starts: Array,
@@ -28,12 +29,13 @@ def blend_lists(
 
     List q's piles are `piles[item_starts[q]:item_starts[q + 1]]`, smallest first; a pile's `members` are sorted. A
     shared pile adds its weight times both items' `scales` for its kind. A list reads about `visits` members.
+    The first neighbours that `reserved` marks stay among the first.
     """
-    size = neighbors.shape[1]
+    size, top = neighbors.shape[1], reserved.shape[1]
     totals = np.zeros(len(rows), np.float32)
     capacity = size + visits + MIN_WINDOW
     found, values, ties = np.empty(capacity + 1, np.int32), np.empty(capacity), np.empty(capacity, np.int64)
-    scratch = new_scratch(capacity)
+    scratch, waiting = new_scratch(capacity), np.empty(top, np.int64)
     for q in range(len(neighbors)):
         item, first, last = neighbors[q, 0], item_starts[q], item_starts[q + 1]
         scores[q] = by_rank
@@ -56,15 +58,26 @@ def blend_lists(
                 count += totals[other] == 0
                 totals[other] += weight * scale[other]
         totals[item] = 0
-        kept = 0
+        held = kept = 0
+        for rank in range(1, top + 1):
+            if reserved[q, rank - 1]:
+                waiting[held], totals[found[rank]] = rank, 0
+                held += 1
         for other in found[1:count]:
             total, totals[other] = totals[other], 0
             if total >= by_rank[-1]:  # the content list alone has enough that score this much
                 values[kept], ties[kept] = -total, (_lot(rows[item], rows[other]) << 32) | other
                 kept += 1
-        sort_smallest(values, ties, kept, size - 1, scratch)
+        sort_smallest(values, ties, kept, size - 1 - held, scratch)
+        taken = back = 0
         for rank in range(1, size):
-            neighbors[q, rank], scores[q, rank] = ties[rank - 1] & 0xFFFFFFFF, -values[rank - 1]
+            best = -values[taken] if taken < size - 1 - held else 0.0
+            if back < held and (by_rank[waiting[back]] >= best or rank + held - back > top):
+                neighbors[q, rank], scores[q, rank] = found[waiting[back]], max(by_rank[waiting[back]], best)
+                back += 1
+            else:
+                neighbors[q, rank], scores[q, rank] = ties[taken] & 0xFFFFFFFF, best
+                taken += 1
         if size > 1:
             scores[q, 0] = max(scores[q, 0], scores[q, 1])
 
@@ -75,7 +88,7 @@ def _window(members: Array, item: int, share: int) -> Array:
     width = max(share, MIN_WINDOW)
     if len(members) <= width:
         return members
-    start = min(max(np.searchsorted(members, item) - width // 2, 0), len(members) - width)
+    start = min(max(int(np.searchsorted(members, item)) - width // 2, 0), len(members) - width)
     return members[start : start + width]
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from mtl.kernels.copins import blend_lists
 from mtl.kernels.trust import MAX_PILES, MAX_TRUST, pile_mates, trust
 from mtl.model import Lists, Order, Pins
-from mtl.runtime.workspace import Workspace
-from mtl.tables import Array, Column, Table
+from mtl.runtime.workspace import Workspace, block_rows
+from mtl.tables import Array, Column, Table, row_bytes, spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 HALF_RANK = 30  # the content rank that scores half as much as the item itself
 SIZE_EXPONENT = 0.25
 SHRINKAGE = 1.0
-SAMPLE_RUNS, RUN_ITEMS, PAIRS_PER_ITEM = 32, 128, 10
+TOP = 10
+SAMPLE_RUNS, RUN_ITEMS = 32, 128
 MIN_VISITS, MAX_VISITS, TOTAL_VISITS = 1024, 8192, 10**8
 log = logging.getLogger("mtl")
 
@@ -54,7 +55,8 @@ def blend(work: Workspace, content: Lists, order: Order, pins: Pins, seed: int =
     trusts, piles = _weigh(work, kinds, content.neighbors, np.random.default_rng(seed))
     log.info("trust in pins: %s", ", ".join(f"{kind} {worth:.2g}" for kind, worth in trusts.items()))
     visits = min(max(TOTAL_VISITS // count, MIN_VISITS), MAX_VISITS)
-    task = partial(_blend_block, content.neighbors, order.rows, piles, visits)
+    reserved = _reserve(work, content.neighbors, order.rows[:], np.diff(piles.item_starts[:]) > 0)
+    task = partial(_blend_block, content.neighbors, work.put("reserved", reserved), order.rows, piles, visits)
     tables = work.fill(task, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size))
     return Blended(Lists(*tables), trusts)
 
@@ -86,8 +88,8 @@ def _weigh(
         weight = np.maximum(np.diff(members.indptr) - 1, 1).astype(np.float32) ** -SIZE_EXPONENT
         scale = (piles @ weight + SHRINKAGE) ** -0.5
         items = _sample(np.diff(piles.indptr))
-        near = neighbors.take(items, axis=0)[:, 1 : PAIRS_PER_ITEM + 1]
-        mates = pile_mates(piles, members, items.repeat(PAIRS_PER_ITEM), rng)
+        near = neighbors.take(items, axis=0)[:, 1 : TOP + 1]
+        mates = pile_mates(piles, members, items.repeat(TOP), rng)
         trusts[kind] = trust(piles, np.column_stack([items.repeat(near.shape[1]), near.ravel()]), mates)
         weights.append(weight / _typical_evidence(piles, weight, scale, mates))
         scales.append(scale)
@@ -124,12 +126,34 @@ def _typical_evidence(piles: "csr_array", weight: Array, scale: Array, mates: Ar
     return float(evidence.mean()) if len(evidence) else 1.0
 
 
-def _blend_block(content: Table, rows: Table, piles: Piles, visits: int, block: slice) -> tuple[Array, Array]:
+def _reserve(work: Workspace, neighbors: Table, rows: Array, pinned: Array) -> Array:
+    """Which of the first ten places to keep. Pins cannot bring in an item that has none, but could crowd it out of
+    every list; one that only pinned items list keeps its best place."""
+    blocks = spans(len(rows), block_rows(len(rows), row_bytes(neighbors)))
+    first = np.concatenate(work.map(partial(_first_places, neighbors), blocks))
+    at_risk = ~pinned
+    at_risk[first[~pinned]] = False
+    queries, places = np.nonzero(at_risk[first])
+    by_place = np.lexsort((rows[queries], places))
+    best = by_place[np.unique(first[queries, places][by_place], return_index=True)[1]]
+    reserved = np.zeros(first.shape, bool)
+    reserved[queries[best], places[best]] = True
+    return reserved
+
+
+def _first_places(neighbors: Table, block: slice) -> Array:
+    return neighbors[block][:, 1 : TOP + 1].copy()
+
+
+def _blend_block(
+    content: Table, reserved: Table, rows: Table, piles: Piles, visits: int, block: slice
+) -> tuple[Array, Array]:
     neighbors = content[block].copy()
     scores = np.empty(neighbors.shape, np.float32)
     by_rank = (HALF_RANK / (HALF_RANK + np.arange(neighbors.shape[1]))).astype(np.float32)
     starts = piles.item_starts[block.start : block.stop + 1]
     own = piles.piles[int(starts[0]) : int(starts[-1])]
     shared = (piles.pile_starts, piles.members, piles.weights, piles.kinds, piles.scales, rows)
-    blend_lists(neighbors, scores, by_rank, starts - starts[0], own, *(table[:] for table in shared), visits)
+    whole = [table[:] for table in shared]
+    blend_lists(neighbors, scores, by_rank, reserved[block], starts - starts[0], own, *whole, visits)
     return neighbors, scores

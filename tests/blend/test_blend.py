@@ -45,7 +45,7 @@ def ring(count, size):
     return ((np.arange(count)[:, None] + np.arange(size)) % count).astype(np.int32)
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 150), st.booleans(), st.integers(0, 99))
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 250), st.booleans(), st.integers(0, 99))
 def test_lists_are_the_best_by_the_documented_score(count, size, pins, with_users, seed):
     rng = np.random.default_rng(seed)
     size = min(size, count)
@@ -57,11 +57,14 @@ def test_lists_are_the_best_by_the_documented_score(count, size, pins, with_user
     assert (np.diff(scores) <= 0).all()
     unpinned = np.setdiff1d(np.arange(count), item)
     assert (lists[unpinned] == content[unpinned]).all()
+    assert set(np.intersect1d(unpinned, content[:, 1:11])) <= set(lists[:, 1:11].ravel())
     if list(trust) != ["boards"] or size == 1:
         return
     on = np.zeros((count, 12))
     on[item, board] = 1
     weight = np.maximum(on.sum(axis=0) - 1, 1) ** -0.25 * (on.sum(axis=0) > 1)
+    if not (on @ weight).all():
+        return  # places are reserved
     evidence = (on * weight) @ on.T / np.sqrt(np.outer(on @ weight + 1, on @ weight + 1))
     by_content = np.zeros((count, count))
     np.put_along_axis(by_content, content, 30 / (30 + np.arange(size)), axis=1)
@@ -102,6 +105,15 @@ def test_boards_that_never_overlap_count_when_content_agrees_with_them():
     content, labels = collection(spread=1.5)
     lists, _, _ = blended(content, np.arange(len(labels)), labels)
     assert precision_at(lists, labels, 10) > precision_at(content, labels, 10) + 10
+
+
+def test_items_without_pins_are_not_crowded_out():
+    content, labels = collection(spread=3)
+    item, board = boards(labels, purity=0.9, count=1500)
+    lists, scores, _ = blended(content, item[item >= 100], board[item >= 100])
+    assert (lists[100:, 1:11] < 100).mean() < 0.01
+    assert set(content[:, 1:11].ravel()) & set(range(100)) <= set(lists[:, 1:11].ravel())
+    assert (np.diff(scores) <= 0).all()
 
 
 def test_block_size_changes_nothing(monkeypatch):

@@ -1,0 +1,83 @@
+"""The report: one HTML file with no script and nothing to fetch."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mtl.config import THRESHOLD_UNIT
+from mtl.evaluation import compare_wording, wording
+from mtl.evaluation.evaluate import Evaluation
+from mtl.evaluation.lists import before_and_after
+from mtl.index import Index
+from mtl.ranking import Ranking
+from mtl.reporting import charts
+from mtl.reporting.examples import TOP, gallery
+
+MAX_CLASSES, MAX_TEXT = 200, 120
+
+
+def render(index: Index, evaluation: Evaluation) -> str:
+    environment = Environment(
+        loader=PackageLoader("mtl.reporting"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters["short"] = lambda text: text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
+    environment.filters["thousands"] = "{:,}".format
+    labels, judged = evaluation.labels, evaluation.judged
+    return environment.get_template("report.html").render(
+        name=PurePosixPath(str(index.store.root)).name,
+        manifest=index.manifest,
+        facts=_facts(index),
+        wording=wording,
+        labels=labels,
+        classes=sorted(labels.classes[:MAX_CLASSES], key=lambda one: one.before - one.after) if labels else [],
+        pins=evaluation.pins,
+        top=min(TOP, index.neighbors.shape[1] - 1),
+        coverage=[view.coverage(TOP) for view in before_and_after(index.built)],
+        gallery=gallery(index, before_and_after(evaluation.built), judged),
+        each_query=charts.each_query(judged, labels.depth) if judged and labels else None,
+        item_map=charts.item_map(index, evaluation),
+        sweep=_sweep(index.built.ranking),
+        comparison=_comparison(index),
+    )
+
+
+def _facts(index: Index) -> dict[str, str]:
+    built, settings = index.built, index.config
+    recalls = [one.cells.recall for one in built.ranking.searched if one.cells]
+    search = f"approximate search at recall {min(recalls):.3f}" if recalls else "exact search"
+    trust = ", ".join(f"{kind} {worth:.2g}" for kind, worth in built.trust.items())
+    return {
+        "Descriptors": "; ".join(f"{space.values.shape[1]:,} values, {space.metric}" for space in index.spaces),
+        "Embedding": " / ".join(projection.summary for projection in built.projections),
+        "Neighbours": f"{index.neighbors.shape[1]:,} for each item, {search}",
+        "Re-ranking": settings.rerank.method,
+        "Pins": f"blended in with trust: {trust}" if trust else "not blended in" if index.pins else "none",
+    }
+
+
+def _comparison(index: Index) -> dict[str, Any] | None:
+    """What `mtl compare` left with the index."""
+    if not (result := index.store.attachment(compare_wording.ATTACHMENT)):
+        return None
+    curves = result["curves"]
+    return {
+        "scope": compare_wording.scope(result),
+        "rows": compare_wording.accuracy_rows(result),
+        "verdict": compare_wording.verdict(result),
+        "image": charts.curves(
+            curves["dimensions"], curves["accuracy"], "dimensions", f"{curves['classifier']} accuracy"
+        ),
+    }
+
+
+def _sweep(ranking: Ranking) -> dict[str, Any] | None:
+    if ranking.graph is None or ranking.components is None:
+        return None
+    sweep, components = ranking.graph.sweep, ranking.components
+    thresholds = ((sweep.first + sweep.step * np.arange(sweep.count)) / THRESHOLD_UNIT).tolist()
+    counts = {"strongly connected components": components.component_counts, "edges": components.edge_counts}
+    return {
+        name: charts.curves(thresholds, {name: found}, "threshold", name, log=True) for name, found in counts.items()
+    }

@@ -1,0 +1,36 @@
+"""Small simulated collections on disk."""
+
+import csv
+
+import numpy as np
+
+import mtl
+
+
+def write_csv(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header.split(","), *rows])
+    return str(path)
+
+
+def blobs(count=240, classes=4, width=6, spread=1.0):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(count) % classes
+    return rng.normal(size=(classes, width))[labels] + spread * rng.normal(size=(count, width)), labels
+
+
+def themed_boards(labels, count=200, seed=0):
+    """Rows of board and item; each board holds six items of one class."""
+    rng = np.random.default_rng(seed)
+    members = (rng.choice(np.flatnonzero(labels == rng.choice(labels)), 6, replace=False) for _ in range(count))
+    return [(f"{seed}-{board}", item) for board, items in enumerate(members) for item in items]
+
+
+def build(folder, features, labels=None, pins=None, items=None, **settings):
+    np.save(folder / "features.npy", features)
+    given = {"features": str(folder / "features.npy"), "items": items}
+    if labels is not None:
+        given["items"] = write_csv(folder / "items.csv", "id,label", enumerate(labels))
+    if pins is not None:
+        given["pins"] = write_csv(folder / "pins.csv", "board,item", pins)
+    return mtl.run({"output": str(folder / "index.zarr"), "input": given, **settings})["output"]

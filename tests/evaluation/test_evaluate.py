@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import mtl
+from mtl.cli import main
+from mtl.evaluation.measures import mean_average_precision
+from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
+
+FEATURES, LABELS = blobs()
+
+
+def evaluate(*arguments):
+    return CliRunner().invoke(main, ["evaluate", *arguments], catch_exceptions=False)
+
+
+def scores(*arguments):
+    result = evaluate(*arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("labelled"), FEATURES, LABELS, neighbors={"size": 50})
+
+
+@pytest.fixture(scope="module")
+def pinned(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("pinned"), FEATURES, pins=themed_boards(LABELS), embed={"method": "none"})
+
+
+@pytest.mark.parametrize(("option", "depth", "size"), [("50", 50, 50), ("20", 20, 50), ("all", 240, 240)])
+def test_map_before_and_after_at_each_depth(labelled, option, depth, size):
+    found = scores(labelled, "--depth", option)["labels"]
+    for when, method in (("before", "none"), ("after", "auto")):
+        lists = mtl.rerank(FEATURES, method=method, size=size)[0][:, :depth]
+        assert found["measures"]["map"][when] == pytest.approx(mean_average_precision(lists, LABELS))
+        assert np.mean([one[when] for one in found["classes"]]) == pytest.approx(found["measures"]["map"][when])
+    assert (found["depth"], found["queries"]) == (depth, 240)
+
+
+def test_every_printed_map_has_its_depth(labelled):
+    lines = [line for line in evaluate(labelled).stdout.splitlines() if "MAP" in line]
+    assert len(lines) == 2
+    assert all("MAP at depth 50" in line for line in lines)
+
+
+def test_full_depth_is_refused_on_a_large_collection(tmp_path):
+    index = build(tmp_path, *blobs(5001, width=2), neighbors={"size": 2}, rerank={"method": "none"})
+    result = evaluate(index, "--depth", "all")
+    assert result.exit_code == 2
+    assert "the greatest depth is 4,999" in result.stderr
+
+
+def test_nothing_to_score_with_says_what_to_give(tmp_path):
+    result = evaluate(build(tmp_path, FEATURES))
+    assert result.exit_code == 2
+    assert "give --labels or --pins" in result.stderr
+
+
+@pytest.mark.parametrize("repeat_them", [False, True])
+def test_shuffled_labels_score_at_chance_though_the_embedding_learned_them(tmp_path, repeat_them):
+    noise = np.random.default_rng(1).normal(size=(240, 200))
+    index = build(tmp_path, noise, LABELS, embed={"method": "fda", "eta": 1e-3, "dimensions": 3})
+    assert mean_average_precision(mtl.open_index(index).neighbors[:], LABELS) > 90
+    files = sorted(Path(index).rglob("*"))
+    renamed = write_csv(tmp_path / "renamed.csv", "id,label", enumerate(LABELS + 10))
+    found = scores(index, *["--labels", renamed] * repeat_them)["labels"]
+    assert "hold-out variant" in found["basis"]
+    assert (found["queries"], found["depth"]) == (120, 100)
+    for change in found["measures"].values():
+        for when in ("before", "after"):
+            assert change[when] == pytest.approx(change["baseline"], abs=change[f"{when}_margin"])
+    assert sorted(Path(index).rglob("*")) == files
+
+
+def test_given_labels_score_the_published_lists_for_items_that_did_not_train(tmp_path):
+    index = build(tmp_path, FEATURES, [*LABELS[:100], *[""] * 140], embed={"method": "fda"}, neighbors={"size": 240})
+    found = scores(index, "--labels", write_csv(tmp_path / "all.csv", "id,label", enumerate(LABELS)))["labels"]
+    assert found["queries"] == 140
+    lists = mtl.open_index(index).neighbors[100:]
+    expected = mean_average_precision(lists[lists >= 100].reshape(140, 140) - 100, LABELS[100:])
+    assert found["measures"]["map"]["after"] == pytest.approx(expected)
+
+
+def test_another_labelling_scores_every_item(tmp_path):
+    index, other = (
+        build(tmp_path, FEATURES, LABELS, embed={"method": "fda"}),
+        np.random.default_rng(2).permutation(LABELS),
+    )
+    found = scores(index, "--labels", write_csv(tmp_path / "other.csv", "id,label", enumerate(other)))["labels"]
+    assert found["queries"] == 240
+    assert found["measures"]["map"]["after"] == pytest.approx(found["measures"]["map"]["baseline"], abs=1)
+
+
+def test_held_out_boards_show_the_gain_from_pins(pinned):
+    found = scores(pinned)["pins"]
+    assert "hold-out variant" in found["basis"]
+    assert found["boards"] == 40
+    assert found["recall"]["after"] > found["recall"]["before"] > found["recall"]["baseline"]
+
+
+def test_tomorrows_pins_score_the_published_lists(pinned, tmp_path):
+    tomorrow = themed_boards(LABELS, 30, seed=1)
+    found = scores(pinned, "--pins", write_csv(tmp_path / "p.csv", "board,item", themed_boards(LABELS) + tomorrow))
+    lists = mtl.open_index(pinned).neighbors[:, 1:11]
+    boards = np.array([item for _, item in tomorrow]).reshape(30, 6)
+    expected = np.mean([len(set(lists[item]) & set(board)) / 5 for board in boards for item in board])
+    assert found["pins"]["boards"] == 30
+    assert found["pins"]["recall"]["after"] == pytest.approx(100 * expected)
+
+
+def test_the_index_s_own_pins_never_score_it(tmp_path):
+    # No two boards share an item, so a held-out board can be found only by leaking it.
+    noise, boards = np.random.default_rng(1).normal(size=(240, 3)), [(item // 6, item) for item in range(240)]
+    index = build(tmp_path, noise, pins=boards, embed={"method": "none"})
+    found = scores(index, "--pins", str(tmp_path / "pins.csv"))["pins"]
+    assert "only repeat" in found["basis"]
+    assert found["boards"] == 8
+    assert found["recall"]["after"] < 15

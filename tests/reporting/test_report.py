@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import mtl
+from mtl.cli import main
+from mtl.cli.compare import compare
+from mtl.evaluation.measures import mean_average_precision
+from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
+
+FEATURES, LABELS = blobs(120)
+NAMES = ["<script>document.title='run'</script>", '"><img src=x>', "$\\frac{a$ &amp; {{ 1 }}", "long" * 5000]
+
+
+def report(index, page):
+    result = CliRunner().invoke(main, ["report", index, "--output", str(page)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return page
+
+
+def select(browser, selector, value="node.textContent.trim()"):
+    return browser.execute_script(f"return [...document.querySelectorAll(arguments[0])].map(node => {value})", selector)
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """Labels, pins and images, every third of them missing."""
+    folder = tmp_path_factory.mktemp("full")
+    for row in range(len(LABELS)):
+        if row % 3:
+            Image.new("RGB", (300, 200), (60 * LABELS[row], 90, 200)).save(folder / f"{row}.png")
+    rows = [(f"<b>{row}</b>", NAMES[label], f"{row}.png") for row, label in enumerate(LABELS)]
+    pins = [(board, f"<b>{item}</b>") for board, item in themed_boards(LABELS, 60)]
+    items = write_csv(folder / "items.csv", "id,label,image", rows)
+    index = build(folder, FEATURES, pins=pins, items=items, embed={"method": "pca", "dimensions": 4})
+    return mtl.open_index(index), report(index, folder / "report.html")
+
+
+def test_the_page_shows_the_index_s_lists_and_measures(browser, full):
+    index, page = full
+    browser.get(page.as_uri())
+    assert select(browser, ".tile b")[0] == f"{mean_average_precision(index.neighbors[:], LABELS):.1f}%"
+    assert select(browser, ".tile span")[0] == "MAP at depth 120"
+    assert {"Most improved", "Drawn at random", "By class", "By pins"} <= set(select(browser, "h3"))
+    assert select(browser, "section", "node.id") == select(browser, "nav a", "node.hash.slice(1)")
+    assert len(select(browser, "#graph img")) == len(select(browser, "#collection img")) == 2
+    assert "neighbors" in select(browser, ".stages .name")
+    cards = select(browser, ".example .card", "[+node.title.match(/\\d+/)[0], node.classList.contains('hit')]")
+    for query, *others in np.array(cards).reshape(-1, 21, 2):
+        rows, hits = np.array(others).T
+        assert rows[10:].tolist() == index.neighbors[query[0]][1:11].tolist()
+        assert (hits == (LABELS[rows] == LABELS[query[0]])).all()
+
+
+def test_markup_is_text_and_nothing_is_fetched(browser, full):
+    browser.get(full[1].as_uri())
+    assert browser.title == "index.zarr: mtl report"
+    assert set(select(browser, ".classes .name")) == {*NAMES[:3], "long" * 30 + "…"}
+    assert all(text.startswith("<b>") for text in select(browser, ".card .id"))
+    assert not select(browser, "script, .card b")
+    assert set(select(browser, "img", "node.src.startsWith('data:') && node.naturalWidth > 0")) == {True}
+    assert select(browser, ".card img", "node.naturalWidth")[0] == 144
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert "images could not be read" in select(browser, ".note")[0]
+
+
+@pytest.mark.parametrize("width", [360, 820, 1400])
+def test_the_page_never_scrolls_sideways(browser, full, width):
+    metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    browser.get(full[1].as_uri())
+    assert browser.execute_script("return innerWidth") == width
+    assert select(browser, "html", "node.scrollWidth - node.clientWidth") == [0]
+
+
+def test_features_alone_show_what_moved(browser, tmp_path):
+    browser.get(report(build(tmp_path, FEATURES), tmp_path / "report.html").as_uri())
+    before, after = (mtl.rerank(FEATURES, method=method)[0][:, 1:11] for method in ("none", "auto"))
+    replaced = [len(set(new) - set(old)) for old, new in zip(before, after, strict=True)]
+    assert select(browser, ".tile b")[1] == f"{10 * np.mean(replaced):.1f}%"
+    assert select(browser, ".example", "node.querySelectorAll('.new').length")[0] == max(replaced)
+    assert len(select(browser, "#collection img")) == 1
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_tiny_collections_get_a_report(tmp_path, count):
+    index = build(tmp_path, FEATURES[:count], LABELS[:count], pins=[("board", item) for item in range(count)])
+    assert f"MAP at depth {count}" in report(index, tmp_path / "report.html").read_text()
+
+
+def test_a_comparison_that_was_run_is_shown(browser, tmp_path):
+    index = build(tmp_path, FEATURES, LABELS)
+    (config := tmp_path / "c.toml").write_text('output="index.zarr"\ninput={features="features.npy",items="items.csv"}')
+    result = json.loads(CliRunner().invoke(compare, [str(config), "--splits", "2", "--json"]).stdout)
+    browser.get(report(index, tmp_path / "report.html").as_uri())
+    assert select(browser, "#comparison td:first-child") == list(result["methods"])
+    assert select(browser, "#comparison td")[1].startswith(f"{result['methods']['raw']['linear']['accuracy']:.1f}")
+    assert select(browser, "#comparison img", "node.naturalWidth > 0") == [True]
