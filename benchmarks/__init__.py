@@ -1,0 +1,1 @@
+"""Speed, memory and quality against peers. docs/performance.md has the commands."""

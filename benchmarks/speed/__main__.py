@@ -1,0 +1,48 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from benchmarks.speed import interfaces, large, small
+from benchmarks.speed.inputs import Inputs
+from benchmarks.speed.measure import GRAPH, Bench, Row
+
+
+def embedding(bench: Bench) -> Iterator[Row]:
+    from benchmarks.embedding import louvain, scatters
+
+    return (Row(*row) for part in (scatters, louvain) for row in part())
+
+
+PARTS = {
+    part.__name__.replace("_", "-"): part
+    for part in (
+        *(small.udlf, small.seventy_thousand, embedding, large.million, large.reindex, large.wide, large.workers),
+        *(large.bounded, interfaces.interfaces, interfaces.hard_shapes, large.five_million),
+    )
+}
+folder = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--work", type=folder, required=True, help="A folder for inputs and indexes: up to 70 GB.")
+@click.option("--fashion", type=folder, default="/usr/share/datasets/fashion-mnist", show_default=True)
+@click.option("--udlf", type=click.Path(exists=True, path_type=Path), help="UDLF's program, beside its config.ini.")
+def main(parts: tuple[str, ...], work: Path, fashion: Path, udlf: Path | None) -> None:
+    """Print the speed table, or some parts of it. Exits 1 if a target is missed."""
+    work.mkdir(parents=True, exist_ok=True)
+    bench, met = Bench(Inputs(fashion, work), udlf), True
+    for flags in ([], [GRAPH]):  # fills the compile cache
+        bench.build("warm", *bench.inputs.with_pins(5000), "--set=neighbors.search=approximate", *flags)
+    click.echo("| work | measured | target |\n|---|---|---|")
+    for name in parts or PARTS:
+        for row in PARTS[name](bench):
+            click.echo(row)
+            met &= row.met
+    sys.exit(not met)
+
+
+if __name__ == "__main__":
+    main()

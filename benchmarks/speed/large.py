@@ -1,0 +1,89 @@
+"""From 200,000 items to five million: against faiss, across sizes and workers, and under a memory limit."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks.speed.measure import GRAPH, Bench, Row, median_seconds, mtl, within
+from benchmarks.speed.peers import faiss_ivf
+from mtl import open_index
+
+MILLION = 1_000_000
+METHODS = {"correlation-graph": [GRAPH], "auto": []}
+BLOCKWISE = ("neighbors", "graph", "rerank")
+
+
+def million(bench: Bench) -> Iterator[Row]:
+    given, tenth = bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION // 10)
+    built = {method: bench.build(f"million-{method}", *given, *flags) for method, flags in METHODS.items()}
+    seconds, peer = faiss_ivf(np.load(bench.inputs.features(MILLION)), built["auto"].result["recall"])
+    for (method, outcome), target in zip(built.items(), (2.5, 5), strict=True):
+        yield within(f"`{method}`, 1,000,000 x 32 with pins, files to index", outcome.seconds, peer, seconds, target)
+        yield Row("... peak memory", f"{outcome.peak:.2f} GB", "4 GB", outcome.peak < 4)
+        yield outcome.by_stage()
+        small = bench.build(f"tenth-{method}", *tenth, *METHODS[method])
+        yield within("... after the search", outcome.after_search, "100,000:", small.after_search, 13)
+    seconds = median_seconds(partial(mtl, "query", bench.index("million-auto"), "item-777777"))
+    yield Row("`mtl query` on the million, a new process", f"{seconds:.2f} s", "0.5 s", seconds < 0.5)
+    seconds = median_seconds(partial(open_index(bench.index("million-auto")).query, "item-777777"), 101)
+    yield Row("`index.query` once its chunk is read", f"{1000 * seconds:.2f} ms", "1 ms", seconds < 0.001)
+
+
+def reindex(bench: Bench) -> Iterator[Row]:
+    name, given, more = "million-auto", bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION, 1.0)
+    full = bench.build(name, *given).seconds
+    yield within("the million again, nothing changed", bench.rerun(name, *given).seconds, "a full build", full, 0.03)
+    refresh = bench.rerun(name, *more, "--refresh")
+    yield within("`--refresh` with 1% new pins", refresh.seconds, "a full build", full, 0.25)
+    yield refresh.by_stage()
+    refreshed = open_index(bench.index(name)).neighbors[:, 1:11]
+    # Without the stages that it could reuse, a refresh is a full build with the same projection.
+    for receipt in bench.index(name).glob("stages/*/receipt.json"):
+        receipt.unlink()
+    bench.rerun(name, *more, "--refresh")
+    rebuilt = open_index(bench.index(name)).neighbors[:, 1:11]
+    share = (refreshed[:, :, None] == rebuilt[:, None]).any(axis=2).mean()
+    yield Row("... top tens shared with a full build on the same projection", f"{share:.1%}", "95%", share >= 0.95)
+
+
+def wide(bench: Bench) -> Iterator[Row]:
+    outcome = bench.build("wide", "--features", bench.inputs.parquet(500_000, 512), "--set=neighbors.metric=cosine")
+    features = np.load(bench.inputs.features(500_000, 512))
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    seconds, peer = faiss_ivf(features, outcome.result["recall"], share=0.1)
+    peer += ", a tenth of its searches timed,"
+    yield within("the default, 500,000 x 512, cosine, from Parquet", outcome.seconds, peer, seconds, 3)
+    yield outcome.by_stage()
+
+
+def workers(bench: Bench) -> Iterator[Row]:
+    for method, flags in METHODS.items():
+        given = ["--features", bench.inputs.features(200_000), *flags]
+        one, two = (
+            sum(bench.build(f"workers-{count}", *given, "--workers", count).stages.get(name, 0) for name in BLOCKWISE)
+            for count in (1, 2)
+        )
+        measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**"
+        yield Row(
+            f"`{method}`, blockwise stages on two workers and one, n = 200,000", measured, "1.8x", one >= 1.8 * two
+        )
+
+
+def bounded(bench: Bench) -> Iterator[Row]:
+    path, limit = bench.inputs.features(500_000, 512), 950 * 10**6
+    outcome = bench.build("bounded", "--features", path, "--workers", 2, f"--set=cluster.memory={limit}")
+    restarts = outcome.log.count("Restarting")
+    measured = f"{outcome.seconds:.3g} s; largest process {outcome.largest_process / 1e6:,.0f} MB; {restarts} killed"
+    work = f"{path.stat().st_size / 1e6:,.0f} MB of features on two workers of {limit // 10**6} MB"
+    yield Row(work, measured, "none killed", not restarts)
+
+
+def five_million(bench: Bench) -> Iterator[Row]:
+    outcome = bench.build("five-million", *bench.inputs.with_pins(5 * MILLION))
+    size = sum(file.stat().st_size for file in bench.index("five-million").rglob("*")) / 1e9
+    yield Row(
+        "the default, 5,000,000 x 32 with pins",
+        f"{outcome}; recall {outcome.result['recall']:.3f}; {size:.1f} GB stored",
+    )
+    yield outcome.by_stage()
