@@ -10,6 +10,8 @@ from mtl.model import Components, Graph, Lists, Nearest, Searched, Space, Sweep
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
 from mtl.stages.components import find_components
+from mtl.stages.diffuse import Diffusion, diffuse, diffuse_new
+from mtl.stages.fuse import Mixture, fuse, fuse_new
 from mtl.stages.graph import build_graph, levels_of_new
 from mtl.stages.neighbors import align, find_neighbors, neighbors_of_new
 from mtl.stages.rerank import closeness, rank_by_distance, rank_by_graph, rank_new_by_graph
@@ -25,6 +27,8 @@ class Ranking:
     searched: tuple[Searched, ...]
     initial: Nearest
     lists: Lists
+    mixture: Mixture | None = None
+    diffusion: Diffusion | None = None
     graph: Graph | None = None
     components: Components | None = None
 
@@ -41,12 +45,19 @@ def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) 
         else other.nearest
         for other in searched[1:]
     ]
-    (initial,) = found
+    initial, mixture = found[0], None
+    if len(found) > 1:
+        fused = run_stage("fuse", fuse, found)
+        initial, mixture = fused.nearest, fused.mixture
     if settings.method == "none":
-        return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial))
+        return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial), mixture)
+    if settings.method == "auto":
+        k, from_ranks = None if settings.k == "auto" else settings.k, all(s.space.metric == "lists" for s in searched)
+        diffusion = run_stage("rerank", diffuse, initial, k, from_ranks)
+        return Ranking(searched, initial, diffusion.lists, mixture, diffusion)
     graph, components = correlation_graph(run_stage, searched, initial, settings)
     lists = run_stage("rerank", rank_by_graph, initial.neighbors, graph, components, order.rows)
-    return Ranking(searched, initial, lists, graph, components)
+    return Ranking(searched, initial, lists, mixture, None, graph, components)
 
 
 def correlation_graph(
@@ -61,7 +72,10 @@ def correlation_graph(
 def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank) -> Lists:
     """Lists of stored positions for items outside the collection, given one array for each descriptor."""
     searched, order = ranking.searched, ranking.searched[0].order
-    (initial,) = [neighbors_of_new(one, values, order) for one, values in zip(searched, features, strict=True)]
+    found = [neighbors_of_new(one, values, order) for one, values in zip(searched, features, strict=True)]
+    initial = fuse_new(found, ranking.mixture, len(order.rows)) if ranking.mixture else found[0]
+    if ranking.diffusion:
+        return diffuse_new(initial, ranking.initial, ranking.diffusion)
     if ranking.graph is None or ranking.components is None:
         return Lists(initial.neighbors, closeness(initial.distances[:]))
     space, lists = _graph_space(searched, ranking.initial), initial.neighbors[:]

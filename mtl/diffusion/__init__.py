@@ -1,0 +1,1 @@
+"""The passes of the default re-ranking, which docs/recipe.md explains."""

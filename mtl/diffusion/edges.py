@@ -1,0 +1,61 @@
+"""Edge weights: first from distances and ranks, then from the correlation of neighbourhoods."""
+
+import numpy as np
+
+from mtl.diffusion.sparse import Block, Sparse
+from mtl.kernels.places import ascending, places_back
+from mtl.runtime.halo import gather
+from mtl.tables import Array, Table
+
+RADIUS_PLACES = 16
+CONSIDERED = 200  # places of an initial list that may become edges
+RANK_POWER = 0.85
+DISTANCE_WEIGHT = 4.0
+FARTHEST = 3.0  # radii; farther items weigh the same, which keeps products within float32
+CORRELATION_POWER, AFFINITY_POWER = 0.3, 0.18
+DECAY = 2.4  # how much the logarithm of a weight falls over the k places of one list
+_SMALLEST_RADIUS = 1e-30  # copies of one item have a radius of 0
+
+
+def radii_of(distances: Array) -> Array:
+    """Each item's own unit of distance."""
+    return np.maximum(distances[:, :RADIUS_PLACES].mean(axis=1, dtype=np.float64), _SMALLEST_RADIUS)
+
+
+def relative_distances(neighbors: Array, distances: Array, own_radii: Array, radii: Table) -> Array:
+    """Distances in units of the two items' mean radius, which takes the pull out of hubs."""
+    return 2 * distances[:, :CONSIDERED] / (own_radii[:, None] + radii[:][neighbors[:, :CONSIDERED]])
+
+
+def affinities(relative: Array, places: Array, back: Array, sharpness: float) -> Array:
+    """High where two items are near, and early in each other's lists."""
+    nearness = DISTANCE_WEIGHT * (1 - np.clip(relative, 0, FARTHEST).astype(np.float32) ** np.float32(sharpness))
+    return np.exp(nearness - RANK_POWER * np.log(((1 + places) * (1 + back)).astype(np.float32)))
+
+
+def by_correlation(edges: Block, own_profiles: Block, profiles: Sparse, k: int, fixed: int) -> Block:
+    """The k edges whose ends have the most alike profiles, in that order, after the first `fixed` of each row."""
+    correlations = profiles.dot(own_profiles, edges.items)
+    keys = -correlations.astype(np.float64)
+    keys[:, :fixed] = -np.inf
+    strengths = np.maximum(correlations, 1e-6) ** CORRELATION_POWER * edges.weights**AFFINITY_POWER
+    return Block(edges.items, strengths).reordered(ascending(keys, k))
+
+
+def mutual(edges: Block, back: Array) -> Block:
+    """Weaken each edge by its place in the lists of both its ends."""
+    k = edges.items.shape[1]
+    places = np.arange(k) + np.where(back < k, back, 2 * k)
+    return Block(edges.items, edges.weights * np.exp(-DECAY / k * places.astype(np.float32)))
+
+
+def with_loops(edges: Block) -> tuple[Array, Array, Array]:
+    """Packed edges in which an item's first, to itself, equals its strongest other; and each item's total weight."""
+    edges.weights[:, 0] = edges.weights[:, 1:].max(axis=1, initial=1e-6)
+    return *edges.packed(), edges.weights.sum(axis=1)
+
+
+def places_of_rows(rows: slice, others: Array, lists: Table) -> Array:
+    """Where each of `rows` stands in the lists of the items that `others` names for it."""
+    (theirs,), local = gather([lists], others)
+    return places_back(rows.start, local, theirs)

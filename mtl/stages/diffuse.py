@@ -1,0 +1,169 @@
+"""The default re-ranking: walks on a graph of correlated neighbourhoods. docs/recipe.md gives the steps."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mtl.diffusion import edges
+from mtl.diffusion.closure import closure
+from mtl.diffusion.sparse import Block, Sparse
+from mtl.kernels.places import ascending, places_by_value, places_in
+from mtl.model import Lists, Nearest
+from mtl.runtime.halo import gather
+from mtl.runtime.memory import require
+from mtl.runtime.workspace import RowTask, Workspace
+from mtl.tables import Array, Column, Table
+
+CANDIDATES, PROFILE_WIDTH, WALK_WIDTH = 100, 32, 128
+SQUARINGS = 4  # walks of 16 steps
+DISTANCE_SHARPNESS, RANK_SHARPNESS = 2.0, 0.5  # positions in a list grow far faster than distances do
+PROFILE_DAMPING, WALK_DAMPING = 0.4, 0.3  # the power of its ends' total weights that an edge is divided by
+FLATTENING = 0.4  # the power that keeps a few heavy entries from deciding a cosine
+PROFILE_SHARE, NEARNESS_SHARE = 0.2, 0.2  # of a score, beside 1 for the walks
+ALWAYS_SCORED, SPARE = 64, 56  # places of the initial list, and candidates beyond L
+COPY = 1e-4  # radii
+BYTES_PER_CANDIDATE = 80
+PEAK_WIDTH, USUAL_GROUP, USUAL_K, K_GROWTH = 0.1, 16, 39, 0.65
+
+log = logging.getLogger("mtl")
+
+
+@dataclass(frozen=True)
+class Diffusion:
+    """The final lists, and what placing a new item needs. Profiles and walks have length 1."""
+
+    lists: Lists
+    k: int
+    radii: Table
+    profiles: Sparse
+    walks: Sparse
+
+
+def diffuse(work: Workspace, nearest: Nearest, k: int | None, from_ranks: bool) -> Diffusion:
+    """`k` is each item's number of edges, or None to choose it. `from_ranks` says that distances are positions."""
+    count, size = nearest.neighbors.shape
+    (radii,) = work.fill(partial(_radii, nearest.distances), count, radii=Column(np.float32))
+    profiles, walks, totals = _correlation_graph(work, nearest, radii, k, from_ranks)
+    k, width = walks.width, min(WALK_WIDTH, count)
+    log.info("rerank: %d edges an item", k)
+    for step in range(SQUARINGS):
+        damping = (totals, WALK_DAMPING) if step == 0 else None
+        task = partial(_squared, walks, round(1.3 * k), None, width, damping, step == SQUARINGS - 1)
+        walks = Sparse.fill(work, task, count, width)
+    rank = partial(_rank_rows, nearest, profiles, walks)
+    lists = Lists(*work.fill(rank, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size)))
+    return Diffusion(lists, k, radii, profiles, walks)
+
+
+def diffuse_new(new: Nearest, initial: Nearest, built: Diffusion) -> Lists:
+    """Final lists of new items, from their initial lists. Each takes its profile and walk from its neighbours'."""
+    neighbors, distances = new.neighbors[:], new.distances[:]
+    radii = edges.radii_of(np.pad(distances, ((0, 0), (1, 0))))
+    relative = edges.relative_distances(neighbors, distances, radii, built.radii)
+    places = ascending(relative, min(max(CANDIDATES, built.k), relative.shape[1]))
+    items, relative = Block(neighbors, relative).reordered(places)
+    (theirs,), local = gather([initial.distances], items)
+    back = places_by_value(np.take_along_axis(distances, places, axis=1), local, theirs)
+    near = Block(items, edges.affinities(relative, places + 1, back, DISTANCE_SHARPNESS))
+    profile = built.profiles.mix(near.first(PROFILE_WIDTH), built.profiles.width).unit()
+    graph = edges.by_correlation(near, profile, built.profiles, built.k, 0)
+    graph = edges.mutual(graph, np.broadcast_to(np.arange(built.k), graph.items.shape))
+    walk = built.walks.mix(graph, built.walks.width).unit()
+    return Lists(*_rank(neighbors, distances / radii[:, None], profile, walk, built.profiles, built.walks))
+
+
+def automatic_k(work: Workspace, lists: Table) -> int:
+    """More edges where neighbourhoods close late, as they do in large classes."""
+    sizes, closed = closure(work, lists)
+    if closed.max(initial=0) <= 0:
+        return USUAL_K
+    group = np.exp(np.average(np.log(sizes), weights=np.exp((closed / closed.max() - 1) / PEAK_WIDTH)))
+    return round(USUAL_K * (group / USUAL_GROUP) ** K_GROWTH)
+
+
+def _correlation_graph(
+    work: Workspace, nearest: Nearest, radii: Table, k: int | None, from_ranks: bool
+) -> tuple[Sparse, Sparse, Table]:
+    """Each item's profile, its edges, and their total weight."""
+    count, size = nearest.neighbors.shape
+    width = min(max(CANDIDATES, k or 0), edges.CONSIDERED, size)
+    sharpness = RANK_SHARPNESS if from_ranks else DISTANCE_SHARPNESS
+    near, totals = _fill_edges(work, partial(_affinities, nearest, radii, width, sharpness), count, width)
+    k, width = min(k or automatic_k(work, near.items), width), min(PROFILE_WIDTH, count)
+    task = partial(_squared, near, PROFILE_WIDTH, PROFILE_WIDTH, width, (totals, PROFILE_DAMPING), True)
+    profiles = Sparse.fill(work, task, count, width)
+    correlated = Sparse.fill(work, partial(_correlated, near, profiles, k), count, k)
+    return profiles, *_fill_edges(work, partial(_mutual, correlated), count, k)
+
+
+def _fill_edges(work: Workspace, task: RowTask, count: int, width: int) -> tuple[Sparse, Table]:
+    items, weights, totals = work.fill(task, count, None, **Sparse.columns(width), totals=Column(np.float32))
+    return Sparse(items, weights), totals
+
+
+def _radii(distances: Table, rows: slice) -> tuple[Array]:
+    return (edges.radii_of(distances[rows]),)
+
+
+def _affinities(nearest: Nearest, radii: Table, width: int, sharpness: float, rows: slice) -> tuple[Array, ...]:
+    neighbors, distances = nearest.neighbors[rows], nearest.distances[rows]
+    relative = edges.relative_distances(neighbors, distances, edges.radii_of(distances), radii)
+    relative[:, 0] = -np.inf
+    places = ascending(relative, width)
+    items, relative = Block(neighbors, relative).reordered(places)
+    back = edges.places_of_rows(rows, items, nearest.neighbors)
+    return edges.with_loops(Block(items, edges.affinities(relative, places, back, sharpness)))
+
+
+def _correlated(near: Sparse, profiles: Sparse, k: int, rows: slice) -> tuple[Array, Array]:
+    return edges.by_correlation(near[rows], profiles[rows], profiles, k, 1).packed()
+
+
+def _mutual(correlated: Sparse, rows: slice) -> tuple[Array, ...]:
+    own = correlated[rows]
+    return edges.with_loops(edges.mutual(own, edges.places_of_rows(rows, own.items, correlated.items)))
+
+
+def _squared(
+    matrix: Sparse,
+    sources: int,
+    depth: int | None,
+    width: int,
+    damping: tuple[Table, float] | None,
+    is_last: bool,
+    rows: slice,
+) -> tuple[Array, Array]:
+    """Rows of the matrix times itself, through each row's first `sources` entries: walks of twice the length."""
+    own, scales = matrix[rows].first(sources), None
+    if damping:
+        scales = damping[0][:] ** np.float32(-damping[1])
+        own = Block(own.items, own.weights * scales[rows, None] * scales[own.items] ** 2)
+    squared = matrix.mix(own, width, depth, scales)
+    return (squared.unit(FLATTENING) if is_last else squared).packed()
+
+
+def _rank_rows(nearest: Nearest, profiles: Sparse, walks: Sparse, rows: slice) -> tuple[Array, Array]:
+    distances = nearest.distances[rows]
+    relative = distances / edges.radii_of(distances)[:, None]
+    relative[:, 0] = 0
+    return _rank(nearest.neighbors[rows], relative, profiles[rows], walks[rows], profiles, walks)
+
+
+def _rank(
+    neighbors: Array, relative: Array, profile: Block, walk: Block, profiles: Sparse, walks: Sparse
+) -> tuple[Array, Array]:
+    """Score the items that walks reach, and the start of the initial list. Its rest fills up short lists."""
+    size, is_copy = neighbors.shape[1], relative < COPY
+    require(BYTES_PER_CANDIDATE * len(neighbors) * (size + SPARE))
+    places = np.arange(size)
+    priorities = np.where(is_copy | (places < ALWAYS_SCORED), 100, 1e-20) * (size - places)
+    reached = walks.mix(walk, min(size + SPARE, len(walks)), seeds=Block(neighbors, priorities))
+    nearness = np.where(is_copy, np.inf, NEARNESS_SHARE * np.exp(-2 * relative))
+    places = places_in(neighbors, reached.items, len(walks))
+    scores = np.take_along_axis(np.pad(nearness, ((0, 0), (0, 1))), places, axis=1)
+    scores += walks.dot(walk, reached.items) + PROFILE_SHARE * profiles.dot(profile, reached.items)
+    scores = np.where(reached.weights > 0, np.minimum(scores / (1 + PROFILE_SHARE + NEARNESS_SHARE), 1), -1)
+    items, scores = Block(reached.items, scores).reordered(ascending(-scores, size))
+    return items, scores.astype(np.float32)
