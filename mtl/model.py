@@ -172,6 +172,7 @@ class Components:
     enclosing: Table
     links: Table
     best: Table
+    newcomers: Table
     divisors: Table  # float64: what each column of W is divided by
     direct: bool  # whether an edge adds to its own entry of W, as in the `udlf` variant
     reach: Table  # bool: whether block [j] of `reach_rows` rows has an edge into block [i], at [i, j]

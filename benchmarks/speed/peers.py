@@ -44,7 +44,8 @@ def faiss_ivf(features: Array, recall: float, share: float = 1.0) -> tuple[float
     truth = faiss.knn(sample, features, LIST_SIZE)[1]
     index = faiss.index_factory(width, f"IVF{2 ** round(np.log2(2 * count**0.5))},Flat")
     _, building = timed(lambda: (index.train(features), index.add(features)))
-    for index.nprobe in range(1, index.nlist + 1):
+    for probes in range(1, index.nlist + 1):
+        index.nprobe = probes
         found = index.search(sample, LIST_SIZE)[1]
         if (reached := np.mean([np.isin(a, b).mean() for a, b in zip(truth, found, strict=True)])) >= recall:
             break

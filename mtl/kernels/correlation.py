@@ -1,7 +1,8 @@
 """How strongly each item's neighbourhood agrees with those of the items in its list.
 
 `lists` holds rows of `heads`, the first being the list's own item. A head is an item's first k neighbours, itself
-first, and `head_distances` are its distances to them. Each kernel gives a strength per list entry, NaN if undefined.
+first, and `head_distances` are its distances to them, padded to `padded_width`.
+ Each kernel gives a strength per list entry, NaN if undefined.
 """
 
 import numpy as np
@@ -17,39 +18,47 @@ _SHARED = -1.0  # in place of a distance: this item is in both heads, and counts
 
 
 @kernel
+def padded_width(k: int) -> int:
+    """Room for the item itself and whole lanes of the others."""
+    return 1 + (k + LANES - 2) // LANES * LANES
+
+
+@kernel
 def pearson_of_features(lists: Array, heads: Array, head_distances: Array, points: Array, metric: int) -> Array:
     size, k = lists.shape[1], heads.shape[1]
     strengths = np.empty(lists.shape)
     theirs, mine = _blocks(size, k)
-    panels = np.zeros(((k + LANES - 2) // LANES, points.shape[1], LANES))
+    panels = np.zeros((padded_width(k) // LANES, points.shape[1], LANES))
     members, wanted, found = np.empty(size, np.int32), np.empty(size * k + 1, np.int32), np.empty(size * k)
-    seen_by, reach = np.zeros(len(points), np.int32), np.empty(len(points))
+    named, last, reach = np.empty(size * k, np.uint32), np.empty(len(points), np.int32), np.empty(len(points))
     for row in range(len(lists)):
         listed, own, count = lists[row], heads[lists[row, 0]], np.uint64(0)
-        for item in own:
-            seen_by[item], reach[item] = row + 1, _SHARED
+        # Each distinct item is computed once: at the last entry that names it.
         for place in range(size):
             other = np.uint64(listed[place])
             members[place] = heads[other, 0]
             for depth in range(k):
-                item = np.uint32(heads[other, depth])
-                wanted[count] = item
-                count += np.uint64(seen_by[item] != row + 1)
-                seen_by[item] = row + 1
+                named[np.uint64(place * k + depth)] = heads[other, depth]
+        for entry in range(size * k):
+            last[named[entry]] = entry
+        for item in own:
+            last[item], reach[item] = -1, _SHARED
+        for entry in range(size * k):
+            wanted[count] = named[entry]
+            count += np.uint64(last[named[entry]] == entry)
         distances_to_rows(points[own[0]].astype(np.float64), points, wanted[:count], metric, found)
         for place in range(count):
             reach[np.uint32(wanted[place])] = found[place]
         for place in range(size):
-            other = np.uint64(listed[place])
             for depth in range(k):
-                mine[place, depth] = reach[np.uint32(heads[other, depth])]
+                mine[place, depth] = reach[named[np.uint64(place * k + depth)]]
         pack(points, own[1:], panels)
         distances_to_panels(points, members, panels, metric, theirs, 1)
         for place in range(size):
             theirs[place, 0] = mine[place, 0] if place >= k else head_distances[listed[0], place]
         for place in range(k):
             theirs[place, place] = 0  # even for a zero row under cosine
-        _pearson(listed, head_distances, theirs, mine, strengths[row])
+        _pearson(listed, head_distances, k, theirs, mine, strengths[row])
     return strengths
 
 
@@ -72,7 +81,7 @@ def pearson_of_matrix(lists: Array, heads: Array, head_distances: Array, matrix:
             for depth in range(k):
                 theirs[place, depth] = matrix[other, np.uint32(own[depth])]
                 mine[place, depth] = reach[np.uint32(heads[other, depth])]
-        _pearson(listed, head_distances, theirs, mine, strengths[row])
+        _pearson(listed, head_distances, k, theirs, mine, strengths[row])
     return strengths
 
 
@@ -82,7 +91,7 @@ def pearson_of_ranks(lists: Array, ranked: Array, k: int, count: int) -> Array:
     size = lists.shape[1]
     strengths = np.empty(lists.shape)
     theirs, mine = _blocks(size, k)
-    head_distances, same_head = np.arange(k).astype(np.float64).reshape(1, k), np.zeros(size, np.int32)
+    head_distances, same_head = np.arange(padded_width(k)).astype(np.float64).reshape(1, -1), np.zeros(size, np.int32)
     own_place = np.full(count, size, np.int32)
     places = np.empty(k + 1)
     for row in range(len(lists)):
@@ -97,7 +106,7 @@ def pearson_of_ranks(lists: Array, ranked: Array, k: int, count: int) -> Array:
             for depth in range(k):
                 known = own_place[np.uint32(ranked[other, depth])]
                 theirs[place, depth], mine[place, depth] = places[depth], _SHARED if known < k else known
-        _pearson(same_head, head_distances, theirs, mine, strengths[row])
+        _pearson(same_head, head_distances, k, theirs, mine, strengths[row])
         for item in own:
             own_place[item] = size
     return strengths
@@ -140,32 +149,28 @@ def edge_levels(strengths: Array, first: float, step: float, count: int) -> Arra
 @kernel
 def _blocks(size: int, k: int) -> tuple[Array, Array]:
     """For a list entry j: j's distances to q's head, and q's distances to j's head. Padded to whole tiles."""
-    shape = (size + TILE_ROWS, 1 + (k + LANES - 2) // LANES * LANES)
+    shape = (size + TILE_ROWS, padded_width(k))
     return np.zeros(shape), np.full(shape, _SHARED)
 
 
 @kernel
-def _pearson(listed: Array, head_distances: Array, theirs: Array, mine: Array, strengths: Array) -> None:
+def _pearson(listed: Array, head_distances: Array, k: int, theirs: Array, mine: Array, strengths: Array) -> None:
     """Sums over q's head, then over the rest of j's. One pass is safe: each side holds a 0 or its least value."""
-    size, k, width = len(listed), head_distances.shape[1], mine.shape[1]
-    own, others = np.full(width, _SHARED), np.zeros((size, width))
-    for place in range(size):
-        other = np.uint64(listed[place])
-        for depth in range(k):
-            others[place, depth] = head_distances[other, depth]
-    for depth in range(k):
-        own[depth] = others[0, depth]
+    size, width = len(listed), mine.shape[1]
+    own = head_distances[listed[0]].copy()
+    own[k:] = _SHARED
     zero, one, sums = spread(0.0), spread(1.0), np.empty((6, size))
     for place in range(size):
         n = sx = sy = sxx = syy = sxy = zero
         for depth in range(1, width, LANES):
             offset = place * width + depth
-            for x, y in ((load(own, depth), load(theirs, offset)), (load(mine, offset), load(others, offset))):
+            others = load(head_distances, listed[place] * width + depth)
+            for x, y in ((load(own, depth), load(theirs, offset)), (load(mine, offset), others)):
                 a, b = where_at_least(x, zero, x), where_at_least(x, zero, y)
                 n, sx, sy = n + where_at_least(x, zero, one), sx + a, sy + b
                 sxx, syy, sxy = multiply_add(a, a, sxx), multiply_add(b, b, syy), multiply_add(a, b, sxy)
         x0, y0, fresh = own[0], theirs[place, 0], mine[place, 0] >= 0
-        x1, y1 = fresh * mine[place, 0], fresh * others[place, 0]
+        x1, y1 = fresh * mine[place, 0], fresh * head_distances[np.uint32(listed[place]), 0]
         sums[0, place], sums[1, place], sums[2, place] = total(n) + 1 + fresh, total(sx) + x0 + x1, total(sy) + y0 + y1
         sums[3, place], sums[4, place] = total(sxx) + x0 * x0 + x1 * x1, total(syy) + y0 * y0 + y1 * y1
         sums[5, place] = total(sxy) + x0 * y0 + x1 * y1

@@ -72,11 +72,11 @@ def component_mass(parent: Array, level: Array, size: Array, count: int, worth: 
 @kernel
 def large_components(
     parent: Array, level: Array, size: Array, preferred: Array, keep: int
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """The components of more than `keep` items, which are too large to walk for every row.
 
-    Returns each item's smallest one (-1 for none), each one's (parent, level), and its first `keep` members in the
-    order of `preferred`.
+    Returns each item's smallest one (-1 for none), each one's (parent, level), its first `keep` members in the
+    order of `preferred`, and those of its parent's that are not its own, followed by -1.
     """
     enclosing, links, made = np.empty(len(parent), np.int32), np.empty((len(parent), 2), np.int32), 0
     for node in range(len(parent) - 1, -1, -1):
@@ -85,11 +85,18 @@ def large_components(
         if size[node] > keep and (above < 0 or level[above] < level[node]):
             links[made, 0], links[made, 1], enclosing[node] = enclosing[node], level[node], made
             made += 1
-    best, filled = np.empty((made, keep), np.int32), np.zeros(made, np.int32)
+    best, through, filled = np.empty((made, keep), np.int32), np.empty((made, keep), np.int32), np.zeros(made, np.int32)
     for item in preferred:
-        component = enclosing[item]
+        child, component = -1, enclosing[item]
         while component >= 0 and filled[component] < keep:
-            best[component, filled[component]] = item
+            best[component, filled[component]], through[component, filled[component]] = item, child
             filled[component] += 1
-            component = links[component, 0]
-    return enclosing[: len(preferred)].copy(), links[:made].copy(), best
+            child, component = component, links[component, 0]
+    newcomers = np.full((made, keep), -1, np.int32)
+    for child in range(made):
+        component, found = links[child, 0], 0
+        for place in range(keep if component >= 0 else 0):
+            if through[component, place] != child:
+                newcomers[child, found] = best[component, place]
+                found += 1
+    return enclosing[: len(preferred)].copy(), links[:made].copy(), best, newcomers

@@ -58,8 +58,8 @@ def thin(values: Array, ties: Array, count: int, keep: int, scratch: Array) -> t
     for i in range(count):
         low, high = min(low, _monotone(keys[i])), max(high, _monotone(keys[i]))
     scratch[0], scratch[1] = _monotone(low), _monotone(high)
-    least, most = scratch[:2].view(np.float64)
-    bound = most
+    extremes = scratch.view(np.float64)
+    least, bound = extremes[0], extremes[1]
     for _ in range(_BISECTIONS):
         middle, below = (least + bound) / 2, 0
         for i in range(count):

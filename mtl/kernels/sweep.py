@@ -25,6 +25,7 @@ class Hierarchy(NamedTuple):
     enclosing: Array
     links: Array
     best: Array
+    newcomers: Array
     divisors: Array
 
 
@@ -46,7 +47,7 @@ def best_of_rows(
     `anchors[row, 0]` up to level `anchors[row, 1]`: its own and all of them, for a stored item. With `direct`, an edge
     also adds to its own entry of W. The first `fixed` entries of a list stay in place: 1 where that is the item itself.
     """
-    places, leaves, minima, enclosing, links, best, divisors = hierarchy
+    places, leaves, minima, enclosing, links, best, newcomers, divisors = hierarchy
     count, size, top = len(places), lists.shape[1], len(worth) - 1
     neighbors, scores = np.empty(lists.shape, np.int32), np.empty(lists.shape, np.float32)
     weights, offsets, ends = worth[outgoing.levels], outgoing.offsets, outgoing.ends
@@ -88,22 +89,23 @@ def best_of_rows(
         kept, bound = 0, -np.inf
         if free:
             kept, bound = thin(free_values, free_tags, np.int64(seen) - fixed, free, scratch)
+        child = -1
         while component >= 0:
             shared = worth[min(cap, links[component, 1])]
             for place in range(size):
-                item = np.uint32(best[component, place])
-                value = -shared / divisors[item]
-                if value > bound:
+                member = best[component, place] if child < 0 else newcomers[child, place]
+                item = np.uint32(member)
+                if member < 0 or -shared / divisors[item] > bound:
                     break
                 if sums[item] == 0:
                     touched[seen], sums[item] = item, 1
                     seen += np.uint64(1)
-                    value = -worth[min(cap, merge_level(minima, own, places[item], top))] / divisors[item]
-                    free_values[kept], free_tags[kept] = value, np.int64(size + input_rows[item]) << 32 | item
+                    free_values[kept] = -shared / divisors[item]
+                    free_tags[kept] = np.int64(size + input_rows[item]) << 32 | item
                     kept += 1
             if kept > 2 * size:
                 kept, bound = thin(free_values, free_tags, kept, free, scratch)
-            component = links[component, 0]
+            child, component = component, links[component, 0]
 
         sort_smallest(free_values, free_tags, kept, free, scratch)
         for place in range(size):

@@ -48,6 +48,8 @@ class Runner:
             from mtl.runtime.cluster import run_calls
 
             return run_calls(self.client, calls, self.progress)
+        if len(calls) == 1:
+            return [calls[0]()]
         # Independent tasks start in reverse order of their keys' text.
         tasks = [Task(f"block-{len(calls) - number:09}", call) for number, call in enumerate(calls)]
         done = iter(range(1, len(tasks) + 1))

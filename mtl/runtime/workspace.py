@@ -23,7 +23,8 @@ BLOCKS_WANTED = 16
 def block_rows(count: int, row_bytes: int) -> int:
     """Rows in a block, which is one task and one chunk. It depends on the data alone, so that any run can resume it."""
     wanted = min(max(-(-count // BLOCKS_WANTED), MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
-    return max(1, min(wanted, MAX_BLOCK_BYTES // row_bytes, count))
+    blocks = -(-count // max(1, min(wanted, MAX_BLOCK_BYTES // row_bytes)))
+    return -(-count // blocks) if count else 1
 
 
 def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:

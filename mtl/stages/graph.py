@@ -21,8 +21,9 @@ def build_graph(work: Workspace, space: Space, neighbors: Table, k: int, measure
     """`space` and `neighbors` are in stored order. Ranked lists are their own space."""
     count, size = neighbors.shape
     k = min(k, size)
+    width = correlation.padded_width(k)
     task = partial(_heads, space, neighbors, k)
-    heads, distances = work.fill(task, count, heads=Column(np.int32, k), head_distances=Column(np.float64, k))
+    heads, distances = work.fill(task, count, heads=Column(np.int32, k), head_distances=Column(np.float64, width))
     task = partial(_levels, space, neighbors, heads, distances, measure, sweep)
     levels, degrees = work.fill(task, count, list_levels=Column(np.uint16, size), degrees=Column(np.int32))
     offsets = work.put("offsets", np.r_[0, degrees[:].cumsum(dtype=np.int64)])
@@ -42,13 +43,14 @@ def levels_of_new(graph: Graph, space: Space, neighbors: Table, measure: str, po
 
 def _heads(space: Space, neighbors: Table, k: int, rows: slice) -> tuple[Array, Array]:
     heads = neighbors[rows][:, :k]
-    if space.metric == "lists":
-        return heads, np.broadcast_to(np.arange(k), heads.shape)
+    distances = np.zeros((len(heads), correlation.padded_width(k)))
     if space.metric == "precomputed":
         require(len(heads) * len(neighbors) * space.values.dtype.itemsize)
-        return heads, np.take_along_axis(space.values[rows], heads, axis=1)
-    (points,), local = gather([space.values], heads)
-    return heads, list_distances(points, local, METRIC_CODES[space.metric])
+        distances[:, :k] = np.take_along_axis(space.values[rows], heads, axis=1)
+    elif space.has_features:
+        (points,), local = gather([space.values], heads)
+        distances[:, :k] = list_distances(points, local, METRIC_CODES[space.metric])
+    return heads, distances
 
 
 def _levels(
