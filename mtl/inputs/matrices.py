@@ -29,6 +29,8 @@ def open_matrix(location: Location, kind: Kind, columns: Columns, names: Texts |
             raise InputError(f"{header.name}: has {header.width} values in a row, but {first.name} has {first.width}")
         if header.columns != first.columns:
             raise InputError(f"{header.name}: has other columns than {first.name}, or has them in another order")
+    if kind != "features" and parts[0].ids() is not None:
+        raise InputError(f"{first.name}: carries ids, which only features can; give them as input.items, in row order")
     matrix = Matrix(location.name, parts)
     check_shape(location.name, kind, *matrix.shape)
     return matrix

@@ -1,9 +1,10 @@
 """Features in Parquet: a column for each, or lists of them. A row group is streamed, never held whole."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
+from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,10 @@ from mtl.inputs.ids import as_text
 from mtl.inputs.parts import Header, batch_rows
 from mtl.inputs.sheets import plain
 from mtl.inputs.sources import File, reading
+from mtl.tables import spans
 
 READ_BUFFER_BYTES = 1 << 23  # shared between the columns
+LARGE_GROUP_BYTES, TILE_COLUMNS = 1 << 26, 16
 
 
 class ParquetPart:
@@ -49,16 +52,13 @@ class ParquetPart:
         self.header = Header(file.name, sum(sizes), width, dtype, starts, tuple(self.widths))
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        starts, size = self.header.starts, batch_rows(self.header.width)
+        bounds, names = [*self.header.starts, self.header.rows], list(self.widths)
         with self._open() as parquet:
-            for group in range(bisect_right(starts, start) - 1, len(starts)):
-                first = starts[group]
-                for batch in parquet.iter_batches(size, [group], list(self.widths), use_threads=False):
-                    if first + len(batch) > start:
-                        yield self._values(batch[max(start - first, 0) : stop - first], max(first, start))
-                    first += len(batch)
-                    if first >= stop:
-                        return
+            for group in range(bisect_right(bounds, start) - 1, bisect_left(bounds, stop)):
+                rows = slice(max(start, bounds[group]), min(stop, bounds[group + 1]))
+                large = parquet.metadata.row_group(group).total_byte_size > LARGE_GROUP_BYTES
+                read = self._through_disk if large and len(names) > TILE_COLUMNS else self._stream
+                yield from read(parquet, group, rows, names)
 
     def ids(self) -> pa.ChunkedArray | None:
         if self.id_name is None:
@@ -94,11 +94,36 @@ class ParquetPart:
                 return int(np.bincount(lengths[lengths > 0]).argmax())
         return 0
 
+    def _stream(self, parquet: ParquetFile, group: int, rows: slice, names: list[str]) -> Iterator[np.ndarray]:
+        first, size = self.header.starts[group], batch_rows(sum(self.widths[name] for name in names))
+        for batch in parquet.iter_batches(size, [group], names, use_threads=False):
+            if first + len(batch) > rows.start:
+                yield self._values(batch[max(rows.start - first, 0) : rows.stop - first], max(first, rows.start))
+            first += len(batch)
+            if first >= rows.stop:
+                return
+
+    def _through_disk(self, parquet: ParquetFile, group: int, rows: slice, names: list[str]) -> Iterator[np.ndarray]:
+        """Each open column holds megabytes of pages, so a few at a time are decoded into a temporary file."""
+        dtype, tiles = self.header.dtype, []
+        with TemporaryFile() as scratch:
+            for tile in spans(len(names), TILE_COLUMNS):
+                tiles.append((scratch.tell(), sum(self.widths[name] for name in names[tile])))
+                for values in self._stream(parquet, group, rows, names[tile]):
+                    scratch.write(np.ascontiguousarray(values).data)
+            for piece in spans(rows.stop - rows.start, batch_rows(self.header.width)):
+                count, pieces = piece.stop - piece.start, []
+                for offset, width in tiles:
+                    scratch.seek(offset + piece.start * width * dtype.itemsize)
+                    pieces.append(np.fromfile(scratch, dtype, count * width).reshape(count, width))
+                yield np.hstack(pieces)
+
     def _values(self, batch: pa.RecordBatch, first_row: int) -> np.ndarray:
         """Nulls and empty lists become NaN."""
         kind = pa.from_numpy_dtype(self.header.dtype)
-        values = np.empty((len(batch), self.header.width), self.header.dtype, "F" if len(self.widths) > 1 else "C")
-        for (name, width), stop in zip(self.widths.items(), accumulate(self.widths.values()), strict=True):
+        widths = {name: self.widths[name] for name in batch.schema.names}
+        values = np.empty((len(batch), sum(widths.values())), self.header.dtype, "F" if len(widths) > 1 else "C")
+        for (name, width), stop in zip(widths.items(), accumulate(widths.values()), strict=True):
             column, present = batch[name], slice(None)
             if _is_list(column.type):
                 lengths = pc.list_value_length(column).fill_null(0).to_numpy()

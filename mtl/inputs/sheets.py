@@ -67,7 +67,10 @@ class Sheet:
             except pa.ArrowInvalid as error:
                 self._explain()
                 raise InputError(f"{self.file.name}: cannot be read: {str(error)[:300]}") from None
-            yield _without_empty_rows([pc.utf8_trim_whitespace(table[str(at)].combine_chunks()) for at in wanted])
+            # One call for all the cells: with thousands of columns, a call for each would cost more than the parsing.
+            cells = [chunk for column in table.select(list(map(str, wanted))).columns for chunk in column.chunks]
+            trimmed, count = pc.utf8_trim_whitespace(pa.chunked_array(cells, pa.string()).combine_chunks()), len(table)
+            yield _without_empty_rows([trimmed.slice(at * count, count) for at in range(len(wanted))])
 
     def place(self, row: int, wanted: Sequence[int]) -> str:
         """The line of a row that `batches` gave. It reads the file again, so it is for errors only."""

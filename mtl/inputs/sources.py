@@ -1,6 +1,7 @@
 """Finding users' files on any fsspec store, naming them safely, hashing them and noticing that they changed."""
 
 import hashlib
+import io
 import re
 import zipfile
 import zlib
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 import fsspec
+from fsspec.spec import AbstractBufferedFile
 
 from mtl.errors import InputError
 from mtl.redaction import redact
@@ -24,6 +26,7 @@ FORMATS = {
     ".tsv": "csv",
     ".txt": "text",
 }
+READ_AHEAD_BYTES = 1 << 22  # S3's own 50 MB would be fetched again by every task
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 # What NumPy, Arrow, Zarr and the decompressors raise for a damaged file.
 DAMAGE = (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -67,8 +70,9 @@ class File:
         compression = "gzip" if self.compressed and not raw else None
         with reading(self.name):
             try:
-                with self.fs.open(self.path, "rb", compression=compression) as stream:
-                    yield stream
+                with self.fs.open(self.path, "rb", block_size=READ_AHEAD_BYTES, compression=compression) as stream:
+                    # An object store's file cannot read a line of bounded length by itself.
+                    yield io.BufferedReader(stream) if isinstance(stream, AbstractBufferedFile) else stream
             except Exception:
                 self.check_unchanged()  # the likelier cause
                 raise

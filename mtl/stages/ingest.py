@@ -1,5 +1,6 @@
 """Users' features, matrices and ranked lists to checked tables, a block at a time."""
 
+import logging
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,8 @@ from mtl.runtime.in_order import in_order
 from mtl.runtime.workspace import RowTask, Workspace, block_rows
 from mtl.tables import Array, Column, Table
 
+log = logging.getLogger("mtl")
+
 
 @dataclass(frozen=True)
 class Ingested:
@@ -29,6 +32,8 @@ class Ingested:
 def ingest_features(work: Workspace, source: Source, columns: Columns, max_invalid_rows: int) -> Ingested:
     matrix = open_matrix(source, "features", columns)
     ids = read_ids(matrix)
+    if (names := matrix.parts[0].header.columns) and ids is None:
+        log.info("%s: has no id column, so its rows go by position; features begin with %r", source.name, names[0])
     reader, values = _plan(matrix, checks.stored_dtype(matrix.dtype))
     flags = {"invalid": Column(bool)} if max_invalid_rows else {}
     tables = _fill(work, source, reader, partial(_features, reader, max_invalid_rows), values=values, **flags)

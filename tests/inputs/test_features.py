@@ -1,14 +1,18 @@
 import gzip
 from decimal import Decimal
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
 
 from mtl.config import Columns
 from mtl.errors import InputError
+from mtl.inputs import parquet_part, parts
 from mtl.inputs.checks import checked_array
 from mtl.inputs.matrices import open_matrix, peek, read_features
 from mtl.inputs.sources import locate
@@ -183,3 +187,33 @@ def test_no_row_passes_for_a_title_or_header(text, ids, values, write, collect):
 def test_a_first_row_with_a_typing_error_is_no_header(write, collect):
     with pytest.raises(InputError, match="line 1: '2o' in column 2 is not a number"):
         collect(features=write("x.csv", "1,2o,3\n4,5,6\n"))
+
+
+def test_large_row_groups_of_many_columns_are_read_in_tiles(collect, monkeypatch):
+    monkeypatch.setattr(parquet_part, "LARGE_GROUP_BYTES", 0)
+    monkeypatch.setattr(parquet_part, "TILE_COLUMNS", 2)
+    monkeypatch.setattr(parts, "BATCH_VALUES", 170)
+    pq.write_table(TABLE, "x.parquet", row_group_size=333)
+    np.testing.assert_array_equal(collect(features="x.parquet").spaces[0].values, X)
+
+
+class RangedFileSystem(LocalFileSystem):
+    """Local files behind the kind of file object that S3 and the other object stores give."""
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("ranged://")
+
+    def _open(self, path, mode="rb", **options):
+        return AbstractBufferedFile(self, path, mode, options["block_size"])
+
+    def cat_file(self, path, start=None, end=None):
+        with open(path, "rb") as stream:
+            return stream.read()[start:end]
+
+
+@pytest.mark.parametrize("name", [name for name in FORMS if ".zarr" not in name])
+def test_files_are_read_by_range_from_an_object_store(name, folder):
+    fsspec.register_implementation("ranged", RangedFileSystem, clobber=True)
+    FORMS[name][0](folder / name)
+    np.testing.assert_array_equal(read_features(f"ranged://{folder}/{name}")[0], X)

@@ -77,3 +77,8 @@ def test_lists_by_number_or_name_start_with_the_item(names, text, write, collect
 def test_a_bad_list_names_its_line(text, message, write, collect):
     with pytest.raises(InputError, match=f"lists.txt.*{message}"):
         collect(lists=write("lists.txt", text), items=write("list.txt", "a\nb\nc\n"))
+
+
+def test_ids_in_a_matrix_are_not_silently_dropped(write, collect):
+    with pytest.raises(InputError, match="carries ids"):
+        collect(distances=write("m.csv", ",b,a\nb,0,1\na,1,0\n"), items=write("items.csv", "id\na\nb\n"))
