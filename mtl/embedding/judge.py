@@ -27,6 +27,7 @@ class Marks:
     hits: Array  # right neighbours by label, or by board for a method without labels
     credit: Array  # hits, less the charge
     board_hits: Array
+    board_chance: Array  # the board hits of a random list
 
     @property
     def precision(self) -> dict[str, float]:
@@ -64,7 +65,7 @@ class Judge:
         return self._mark([nearest(gaps_between(rows[f.held], rows[f.known], manhattan), TOP) for f, _ in self.trials])
 
     def _mark(self, lists: list[Array]) -> Marks:
-        hits, credit, board_hits = [np.empty(0)], [np.empty(0)], [np.empty(0)]
+        hits, credit, board_hits, board_chance = ([np.empty(0)] for _ in range(4))
         for (fold, _), before, after in zip(self.trials, self.lists, lists, strict=True):
             right = fold.same_board if fold.same_label is None else fold.same_label
             assert right is not None
@@ -76,16 +77,27 @@ class Judge:
             credit.append((found - self.charge * lost)[chance > 0])
             if fold.same_board is not None:
                 on_board = np.take_along_axis(fold.same_board, after, axis=1).sum(axis=1)
-                board_hits.append(on_board[fold.same_board.any(axis=1)])
-        return Marks(np.concatenate(hits), np.concatenate(credit), np.concatenate(board_hits))
+                mates = np.count_nonzero(fold.same_board, axis=1)
+                board_hits.append(on_board[mates > 0])
+                board_chance.append(mates[mates > 0] * after.shape[1] / len(fold.known))
+        return Marks(*map(np.concatenate, (hits, credit, board_hits, board_chance)))
 
 
 def clearly_better(new: Marks, old: Marks) -> bool:
     """A gain beyond doubt and worth having, at no cost on held-out boards."""
     gains = new.credit - old.credit
-    if len(gains) < MIN_QUERIES or new.board_hits.sum() < old.board_hits.sum() or new.hits.sum() <= old.hits.sum():
+    if len(gains) < MIN_QUERIES or new.hits.sum() <= old.hits.sum():
         return False
-    return bool(gains.mean() > max(STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)), MIN_GAIN * old.hits.mean()))
+    # Where the old lists find board mates, there is something to lose, and the doubt goes against the new ones.
+    at_stake = _standard_errors(old.board_hits - old.board_chance) > STANDARD_ERRORS
+    if _standard_errors(new.board_hits - old.board_hits) < (1 if at_stake else -2):
+        return False
+    return bool(_standard_errors(gains) > STANDARD_ERRORS and gains.mean() > MIN_GAIN * old.hits.mean())
+
+
+def _standard_errors(values: Array) -> float:
+    """How far their mean is above zero."""
+    return float(values.mean() * np.sqrt(len(values)) / (values.std() + 1e-12)) if len(values) else 0.0
 
 
 def best_weight(marks: dict[float, Marks], features: Marks) -> float:

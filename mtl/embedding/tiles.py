@@ -5,8 +5,9 @@ Tiles depend on the data and the seed alone, so the sums are the same to the bit
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import islice, pairwise
+from operator import add
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,6 +20,8 @@ GROUP_ITEMS = 8_192  # classes up to this size are exact...
 MANY_ITEMS = 65_536  # ...in training sets up to this size
 SMALL_GROUP_ITEMS = 1_024
 TILE_VALUES = 2**21
+_TASK_VALUES = 2**25
+_TASKS_WANTED = 8
 _WAVE_BYTES = 2**28  # of tile sums held at once
 
 
@@ -40,10 +43,16 @@ def scatters(
     """The numerator and denominator of the method's eigenproblem. `origin` is any point near the data."""
     group_items = group_items or (GROUP_ITEMS if len(training.rows) <= MANY_ITEMS else SMALL_GROUP_ITEMS)
     sizes = np.unique(training.classes, return_counts=True)[1]
-    tiles = _tiles(training, sizes, group_items, max(TILE_VALUES // source.width, SMALL_GROUP_ITEMS), seed)
-    pending: list[tuple[int, Sums]] = []  # complete subtrees, by their number of tiles
-    while wave := list(islice(tiles, max(2, min(256, _WAVE_BYTES // (16 * source.width**2))))):
-        for sums in source.run([(tile.rows, partial(_sums, tile, weighting, origin)) for tile in wave]):
+    tile_items = max(TILE_VALUES // source.width, SMALL_GROUP_ITEMS)
+    tiles = _tiles(training, sizes, group_items, tile_items, seed)
+    # A tile's rows lie all over the table, so on a large one each pass over it serves several tiles.
+    affordable = _TASK_VALUES // (max(tile_items, group_items) * source.width)
+    per_task = max(1, min(len(training.rows) // (_TASKS_WANTED * max(tile_items, group_items)), affordable))
+    bundles = iter(lambda: list(islice(tiles, per_task)), [])
+    jobs = ((np.concatenate([tile.rows for tile in each]), partial(_sums, each, weighting, origin)) for each in bundles)
+    pending: list[tuple[int, Sums]] = []  # complete subtrees, by their number of tasks
+    while wave := list(islice(jobs, max(2, min(256, _WAVE_BYTES // (16 * source.width**2))))):
+        for sums in source.run(wave):
             count = 1
             while pending and pending[-1][0] == count:
                 count, sums = 2 * count, pending.pop()[1] + sums
@@ -52,8 +61,10 @@ def scatters(
     return finish(total, weighting, sizes[sizes > group_items])
 
 
-def _sums(tile: Tile, weighting: Weighting, origin: Array, x: Array) -> Sums:
-    return tile_sums(np.subtract(x, origin, dtype=np.float64, order="C"), tile, weighting)
+def _sums(tiles: list[Tile], weighting: Weighting, origin: Array, x: Array) -> Sums:
+    parts = np.split(x, np.cumsum([len(tile.rows) for tile in tiles[:-1]], dtype=int))
+    shifted = (np.subtract(part, origin, dtype=np.float64, order="C") for part in parts)
+    return reduce(add, map(partial(tile_sums, weighting=weighting), shifted, tiles))
 
 
 def _tiles(training: Training, sizes: Array, group_items: int, tile_items: int, seed: int) -> Iterator[Tile]:

@@ -6,6 +6,7 @@ from scipy.sparse import coo_array, csr_array
 from mtl.tables import Array
 
 EDGE_BUDGET = 2_000_000
+CHAIN_BUDGET = 8_000_000
 
 
 def incidence(items: Array, columns: Array, shape: tuple[int, int]) -> csr_array:
@@ -28,7 +29,8 @@ def board_graph(boards: csr_array, seed: int, budget: int = EDGE_BUDGET) -> csr_
     """How many items each two boards share, from the items-by-boards incidence.
 
     An item on b boards makes b(b - 1)/2 edges. Items on the most boards, as far as needed to keep the rest within
-    `budget`, link their boards in a seeded chain instead: b - 1 edges.
+    `budget`, link their boards in a seeded chain instead: b - 1 edges. Past `CHAIN_BUDGET` of those, a seeded
+    sample of such items stands in for all.
     """
     counts = np.diff(boards.indptr)
     sizes, items = np.unique(counts.astype(np.int64), return_counts=True)
@@ -38,7 +40,9 @@ def board_graph(boards: csr_array, seed: int, budget: int = EDGE_BUDGET) -> csr_
     graph = (whole.T @ whole).tocsr()
     graph.data[np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr)) == graph.indices] = 0
     if chained.any():
-        graph = graph + _chains(boards[np.flatnonzero(chained)], seed)
+        shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(chained))
+        kept = np.searchsorted(np.cumsum(counts[shuffled]), CHAIN_BUDGET) + 1
+        graph = graph + _chains(boards[np.sort(shuffled[:kept])], seed)
     graph.eliminate_zeros()
     graph.sort_indices()
     return graph

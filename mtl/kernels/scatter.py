@@ -75,9 +75,14 @@ def tile_sums(x: Array, tile: Tile, weighting: Weighting) -> Sums:
     for rows in spans(len(x), 64):  # a strip at a time stays in the cache
         product[rows] = (degrees[rows, None] * x[rows] - product[rows]) / sizes[tile.groups[rows], None]
     within = _symmetric_product(x, product)
-    np.subtract(x, product, out=product)
-    product *= (1 - tile.class_sizes / tile.count)[tile.groups, None]
-    return Sums(means.T @ totals + _symmetric_product(x, product), within, totals.sum(axis=0), len(x), np.empty(0))
+    others = 1 - tile.class_sizes / tile.count
+    if others.min() == others.max():
+        local = others[0] * (x.T @ x - within)
+    else:
+        np.subtract(x, product, out=product)
+        product *= others[tile.groups, None]
+        local = _symmetric_product(x, product)
+    return Sums(means.T @ totals + local, within, totals.sum(axis=0), len(x), np.empty(0))
 
 
 def finish(sums: Sums, weighting: Weighting, divided_sizes: Array) -> tuple[Array, Array]:

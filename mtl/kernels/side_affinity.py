@@ -15,7 +15,7 @@ from mtl.tables import Array, spans
 
 EXACT_MEDIAN_ITEMS = 5_000
 SAMPLED_PAIRS = 100_000
-_STRIP_PAIRS = 2**20
+_STRIP_PAIRS = 2**18
 _ROUNDING = 1e-13
 
 
@@ -78,16 +78,18 @@ def side_product(side: csr_array, groups: Array, width: float, x: Array) -> tupl
         if slope:
             dots.data[dots.data == 1] = 0
             dots.eliminate_zeros()
-        i, j = rows.start + np.repeat(np.arange(dots.shape[0]), np.diff(dots.indptr)), dots.indices
-        gaps = np.where(i == j, 0, np.maximum(lengths[i] + lengths[j] - 2 * dots.data, 0))
-        dots.data = np.exp(-gaps / width) - heights[i] * heights[j] * (1 + slope * dots.data)
-        columns = slice(j.min(initial=rows.start), j.max(initial=rows.start) + 1)
-        if 16 * dots.nnz > dots.shape[0] * (columns.stop - columns.start):
-            dots = dots.toarray()[:, columns]
+        i, j, counts = np.arange(rows.start, rows.stop), dots.indices, np.diff(dots.indptr)
+        gaps = np.repeat(lengths[i], counts) + lengths[j] - 2 * dots.data
+        gaps[np.repeat(i, counts) == j] = 0
+        rest = np.exp(np.abs(gaps) / -width) - np.repeat(heights[i], counts) * heights[j] * (1 + slope * dots.data)
+        low, high = j.min(initial=rows.start), j.max(initial=rows.start) + 1
+        if 8 * len(rest) > len(i) * (high - low):
+            dense = csr_array((rest, j - low, dots.indptr), (len(i), high - low)).toarray()
+            for each, product in zip(sums, products, strict=True):
+                product[rows] += dense @ each[low:high]
         else:
-            columns = slice(None)
-        for each, product in zip(sums, products, strict=True):
-            product[rows] += dots @ each[columns]
+            for each, product in zip(sums, products, strict=True):
+                _add_product(dots.indptr.astype(np.int64), j.astype(np.int64), rest, each, product[rows])
     return products[0][inverse, 0], products[1][inverse]
 
 
@@ -133,3 +135,14 @@ def _add_outer(indptr: Array, indices: Array, data: Array, x: Array, out: Array)
             weight, row = data[entry], out[indices[entry]]
             for k in range(len(total)):
                 row[k] += weight * total[k]
+
+
+@kernel
+def _add_product(indptr: Array, indices: Array, data: Array, x: Array, out: Array) -> None:
+    """out += R x, for R in CSR form. SciPy's product is not vectorised."""
+    for i in range(len(out)):
+        total = out[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            weight, row = data[entry], x[indices[entry]]
+            for k in range(len(total)):
+                total[k] += weight * row[k]

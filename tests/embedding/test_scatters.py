@@ -100,3 +100,11 @@ def test_sampled_median_is_near_the_exact_one():
     exact = np.median(literal.distances(side.toarray())) ** 2
     assert median_width(side, 0, exact=True) == pytest.approx(exact)
     assert median_width(side, 0, exact=False) == pytest.approx(exact, rel=0.02)
+
+
+def test_tasks_that_hold_several_tiles_are_exact(monkeypatch):
+    monkeypatch.setattr("mtl.embedding.tiles.TILE_VALUES", 1)
+    monkeypatch.setattr("mtl.embedding.tiles.SMALL_GROUP_ITEMS", 8)
+    rng = np.random.default_rng(3)
+    collection = rng.normal(size=(500, 3)), np.arange(500) % 70, (rng.random((500, 4)) < 0.4) * 1.0
+    assert_close(ours("lfda-side", *collection, group_items=8), literal.method_scatters("lfda-side", *collection))

@@ -1,0 +1,163 @@
+"""Speed and accuracy of the embedding, in Markdown. Exits 1 if a target is missed.
+
+python -m benchmarks.embedding [scatters] [louvain] [stages] [accuracy --data FOLDER]
+
+FOLDER holds social/{movielens,spotify} (features.npy, items.csv, pins.csv) and retrieval/mpeg7.
+Speed is measured on simulated features and boards. metric-learn is timed if it is installed.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import click
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.utils import check_array, check_X_y
+from sknetwork.clustering import get_modularity
+
+from benchmarks.pins import simulated_pins
+from mtl import SideInfoLFDA
+from mtl.config import Columns, Embed
+from mtl.embedding.clusters import compiled_louvain, python_louvain
+from mtl.embedding.side import board_matrix, side_matrix
+from mtl.evaluation.reranking import descriptors
+from mtl.inputs.items import read_items
+from mtl.inputs.pins import read_pins
+from mtl.inputs.sources import locate
+from mtl.kernels.boards import board_graph
+from mtl.model import Space
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import Workspace
+from mtl.stages.embed import embed
+from mtl.stages.fit import check_fit, fit
+from mtl.stages.side import side
+from mtl.tables import Array
+
+Row = tuple[str, str, str, bool]  # what, measured, target, met
+# Items to train, and half a point under the best 25-NN accuracy of any method with eta chosen in hindsight.
+ACCURACY_TARGETS = {"movielens": (2230, 46.4), "spotify": (3000, 47.2)}
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return call(), time.perf_counter() - started
+
+
+def simulated(count: int, width: int) -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=count, dtype=np.int32)
+    return rng.normal(size=(10, width))[labels] + rng.normal(size=(count, width)) * np.linspace(1, 8, width), labels
+
+
+def scatters() -> Iterator[Row]:
+    x, labels = simulated(60_000, 784)
+    boards = board_matrix(simulated_pins(labels, 0.7, 3), len(x))
+    calls = (lambda: (x.T @ x, x.T @ x), lambda: SideInfoLFDA(10, eta=0.1).fit(x, labels, side=boards))
+    gram, ours = (min(timed(call)[1] for _ in range(3)) for call in calls)
+    measured = f"{ours:.2f} s, {ours / gram:.1f}x two Gram products"
+    yield "lfda-side, 60,000 x 784, sparse boards", measured, "2.5x", ours <= 2.5 * gram
+    if find_spec("metric_learn"):
+        from metric_learn import LFDA
+
+        # It passes a keyword that scikit-learn has since renamed.
+        checks = {check.__name__: partial(_renamed, check) for check in (check_array, check_X_y)}
+        with patch.multiple("metric_learn._util", **checks):
+            theirs = timed(lambda: LFDA(n_components=10).fit(x, labels))[1]
+        yield (
+            "metric-learn's LFDA on the same",
+            f"{theirs:.1f} s, {theirs / ours:.1f}x ours",
+            "10x",
+            theirs >= 10 * ours,
+        )
+
+
+def _renamed(check: Callable[..., Any], *arrays: Any, force_all_finite: bool = True, **options: Any) -> Any:
+    return check(*arrays, ensure_all_finite=force_all_finite, **options)
+
+
+def louvain() -> Iterator[Row]:
+    labels = simulated(20_000, 1)[1]
+    graph = board_graph(board_matrix(simulated_pins(labels, 0.7, 5), len(labels)), 0)
+    modularities = []
+    for name, engine in (("python-louvain", python_louvain), ("scikit-network", compiled_louvain)):
+        clusters, seconds = timed(partial(engine, graph, 1.0, 0))
+        modularities.append(get_modularity(csr_matrix(graph), clusters))
+        measured = f"{seconds:.2f} s, modularity {modularities[-1]:.3f}"
+        yield f"{name}, {graph.nnz // 2:,} edges", measured, "within 0.01", modularities[-1] > modularities[0] - 0.01
+
+
+def stages(count: int = 1_000_000) -> Iterator[Row]:
+    x, labels = simulated(count, 32)
+    space, pins = Space(x.astype(np.float32), "euclidean"), simulated_pins(labels, 0.7, 10)
+    tenth = np.where(np.arange(count) % 10 == 0, labels, -1)
+    with thread_runner() as runner:
+        work = Workspace(runner)
+        vectors, seconds = timed(lambda: side(work, pins, count, "clusters", 1.0, 0))
+        yield f"side, {count:,} items and {len(pins.item):,} pins", f"{seconds:.1f} s", "", True
+        for name, known, method in (("all labelled", labels, "lfda-side"), ("a tenth labelled", tenth, "auto")):
+            projection, seconds = timed(partial(fit, work, space, known, pins, vectors, Embed(method=method), 0))
+            yield f"fit, {method}, {name}: {projection.summary}", f"{seconds:.1f} s", "", True
+        yield "embed", f"{timed(lambda: embed(work, space, projection))[1]:.1f} s", "", True
+        seconds = timed(lambda: check_fit(work, projection, space, tenth, pins, Embed(), 0))[1]
+        yield "check-fit, for --refresh", f"{seconds:.1f} s", "", True
+
+
+def accuracy(data: Path) -> Iterator[Row]:
+    for name, (size, target) in ACCURACY_TARGETS.items():
+        folder = data / "social" / name
+        x, items = np.load(folder / "features.npy"), read_items(locate(str(folder / "items.csv")), Columns())
+        assert items.labels is not None
+        labels, pins = items.labels[:], read_pins(locate(str(folder / "pins.csv")), items.ids)
+        vectors, scores = side_matrix(pins, len(x), "clusters", 1.0, 0), []
+        for seed in range(10):
+            train, test = np.random.default_rng(seed).permutation(len(x))[: 2 * size].reshape(2, size)
+            z = SideInfoLFDA().fit(x[train], labels[train], side=vectors[train]).transform(x)
+            scores.append(100 * KNeighborsClassifier(25).fit(z[train], labels[train]).score(z[test], labels[test]))
+        measured = f"{np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f}"
+        yield f"{name}, unscaled: 25-NN accuracy, ten splits", measured, str(target), bool(np.mean(scores) >= target)
+    for descriptor in descriptors(data / "retrieval", "manhattan", "mpeg7/*"):
+        space, fine = Space(descriptor.values, "manhattan"), descriptor.labels
+        coarse, pins = fine % 6, simulated_pins(fine % 6, 0.9, 5)
+        with thread_runner() as runner:
+            work = Workspace(runner)
+            vectors = side(work, pins, len(fine), "clusters", 1.0, 0)
+            none, named, auto = (
+                _precision(embed(work, space, fit(work, space, coarse, pins, vectors, Embed(method=method), 0)), fine)
+                for method in ("none", "lfda-side", "auto")
+            )
+        what = f"{descriptor.name}, labels merged into six: precision at 10 on the true classes"
+        yield what, f"none {none:.1f}, lfda-side {named:.1f}, auto {auto:.1f}", "auto loses under 1", auto > none - 1
+
+
+def _precision(space: Space, labels: Array) -> float:
+    lists = NearestNeighbors(n_neighbors=10, metric=space.metric).fit(space.values).kneighbors(return_distance=False)
+    return float(100 * (labels[lists] == labels[:, None]).mean())
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(["scatters", "louvain", "stages", "accuracy"]))
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(parts: tuple[str, ...], data: Path | None) -> None:
+    runs: dict[str, Callable[[], Iterator[Row]]] = {"scatters": scatters, "louvain": louvain, "stages": stages}
+    if data:
+        runs["accuracy"] = partial(accuracy, data)
+    elif "accuracy" in parts:
+        raise click.UsageError("accuracy needs --data")
+    print("| work | measured | target | met |\n|---|---|---|---|")
+    missed = False
+    for part in parts or runs:
+        for what, measured, target, met in runs[part]():
+            print(f"| {what} | {measured} | {target} | {('yes' if met else 'no') if target else ''} |", flush=True)
+            missed |= not met
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
