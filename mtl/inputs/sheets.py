@@ -67,10 +67,7 @@ class Sheet:
             except pa.ArrowInvalid as error:
                 self._explain()
                 raise InputError(f"{self.file.name}: cannot be read: {str(error)[:300]}") from None
-            # One call for all the cells: with thousands of columns, a call for each would cost more than the parsing.
-            cells = [chunk for column in table.select(list(map(str, wanted))).columns for chunk in column.chunks]
-            trimmed, count = pc.utf8_trim_whitespace(pa.chunked_array(cells, pa.string()).combine_chunks()), len(table)
-            yield _without_empty_rows([trimmed.slice(at * count, count) for at in range(len(wanted))])
+            yield _without_empty_rows([pc.utf8_trim_whitespace(table[str(at)].combine_chunks()) for at in wanted])
 
     def place(self, row: int, wanted: Sequence[int]) -> str:
         """The line of a row that `batches` gave. It reads the file again, so it is for errors only."""
@@ -79,10 +76,11 @@ class Sheet:
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows. A block that ends within quotes goes on to where they close."""
+        block_length = BLOCK_LENGTH * min(1 + self.width // 8192, 8)  # Arrow pays for each column of each block
         with open_text(self.file) as text:
             for _ in range(self.skip):
                 text.readline()
-            while block := text.read(BLOCK_LENGTH):
+            while block := text.read(block_length):
                 pieces, quotes, length = [block], block.count('"'), 0
                 while length <= limits.MAX_LINE_LENGTH and (line := text.readline(limits.MAX_LINE_LENGTH + 1)):
                     pieces.append(line)
