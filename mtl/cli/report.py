@@ -23,5 +23,5 @@ def report(location: str, output: Path, **scoring: Any) -> None:
     index = open_index(location)
     output.parent.mkdir(parents=True, exist_ok=True)
     with scratch_stages(index, progress()) as stages:
-        page = render(index, evaluate(index, stages, **scoring))
+        page = render(index, evaluate(index, stages, **scoring), stages)
     click.echo(f"{output}: {megabytes(output.write_bytes(page.encode()))}")

@@ -1,24 +1,22 @@
 """The report: one HTML file with no script and nothing to fetch."""
 
-from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mtl.config import THRESHOLD_UNIT
 from mtl.evaluation import compare_wording, wording
 from mtl.evaluation.evaluate import Evaluation
 from mtl.evaluation.lists import before_and_after
 from mtl.index import Index
-from mtl.ranking import Ranking
 from mtl.reporting import charts
 from mtl.reporting.examples import TOP, gallery
+from mtl.reporting.sweep import sweep_counts
+from mtl.runtime.workspace import RunStage
 
 MAX_CLASSES, MAX_TEXT = 200, 120
 
 
-def render(index: Index, evaluation: Evaluation) -> str:
+def render(index: Index, evaluation: Evaluation, stages: RunStage) -> str:
     environment = Environment(
         loader=PackageLoader("mtl.reporting"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -26,7 +24,7 @@ def render(index: Index, evaluation: Evaluation) -> str:
     environment.filters["thousands"] = "{:,}".format
     labels, judged = evaluation.labels, evaluation.judged
     return environment.get_template("report.html").render(
-        name=PurePosixPath(str(index.store.root)).name,
+        name="/".join(str(index.store.root).split("/")[-2:]),
         manifest=index.manifest,
         facts=_facts(index),
         wording=wording,
@@ -38,7 +36,8 @@ def render(index: Index, evaluation: Evaluation) -> str:
         gallery=gallery(index, before_and_after(evaluation.built), judged),
         each_query=charts.each_query(judged, labels.depth) if judged and labels else None,
         item_map=charts.item_map(index, evaluation),
-        sweep=_sweep(index.built.ranking),
+        sweep=sweep_counts(index, stages),
+        curves=charts.curves,
         comparison=_comparison(index),
     )
 
@@ -69,15 +68,4 @@ def _comparison(index: Index) -> dict[str, Any] | None:
         "image": charts.curves(
             curves["dimensions"], curves["accuracy"], "dimensions", f"{curves['classifier']} accuracy"
         ),
-    }
-
-
-def _sweep(ranking: Ranking) -> dict[str, Any] | None:
-    if ranking.graph is None or ranking.components is None:
-        return None
-    sweep, components = ranking.graph.sweep, ranking.components
-    thresholds = ((sweep.first + sweep.step * np.arange(sweep.count)) / THRESHOLD_UNIT).tolist()
-    counts = {"strongly connected components": components.component_counts, "edges": components.edge_counts}
-    return {
-        name: charts.curves(thresholds, {name: found}, "threshold", name, log=True) for name, found in counts.items()
     }

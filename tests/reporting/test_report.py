@@ -9,6 +9,8 @@ import mtl
 from mtl.cli import main
 from mtl.cli.compare import compare
 from mtl.evaluation.measures import mean_average_precision
+from mtl.reporting import sweep
+from mtl.variant import scratch_stages
 from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
 
 FEATURES, LABELS = blobs(120)
@@ -57,7 +59,7 @@ def test_the_page_shows_the_index_s_lists_and_measures(browser, full):
 
 def test_markup_is_text_and_nothing_is_fetched(browser, full):
     browser.get(full[1].as_uri())
-    assert browser.title == "index.zarr: mtl report"
+    assert browser.title.endswith("/index.zarr: mtl report")
     assert set(select(browser, ".classes .name")) == {*NAMES[:3], "long" * 30 + "…"}
     assert all(text.startswith("<b>") for text in select(browser, ".card .id"))
     assert not select(browser, "script, .card b")
@@ -89,6 +91,18 @@ def test_features_alone_show_what_moved(browser, tmp_path):
 def test_tiny_collections_get_a_report(tmp_path, count):
     index = build(tmp_path, FEATURES[:count], LABELS[:count], pins=[("board", item) for item in range(count)])
     assert f"MAP at depth {count}" in report(index, tmp_path / "report.html").read_text()
+
+
+def test_the_graph_is_the_index_s_own_or_built_for_its_first_items(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "MAX_ITEMS", 80)
+    found = []
+    for count, method in ((80, "correlation-graph"), (80, "auto"), (120, "auto")):
+        index = mtl.open_index(build(tmp_path, FEATURES[:count], rerank={"method": method}))
+        with scratch_stages(index) as stages:
+            found.append(sweep.sweep_counts(index, stages))
+    assert [(one.items, one.ranks_the_index) for one in found] == [(80, True), (80, False), (80, False)]
+    assert found[0].counts == found[1].counts == found[2].counts
+    assert found[0].thresholds[::129] == [0.35, 0.995]
 
 
 def test_a_comparison_that_was_run_is_shown(browser, tmp_path):
