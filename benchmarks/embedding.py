@@ -115,13 +115,17 @@ def accuracy(data: Path) -> Iterator[Row]:
         x, items = np.load(folder / "features.npy"), read_items(locate(str(folder / "items.csv")), Columns())
         assert items.labels is not None
         labels, pins = items.labels[:], read_pins(locate(str(folder / "pins.csv")), items.ids)
-        vectors, scores = side_matrix(pins, len(x), "clusters", 1.0, 0), []
-        for seed in range(10):
-            train, test = np.random.default_rng(seed).permutation(len(x))[: 2 * size].reshape(2, size)
-            z = SideInfoLFDA().fit(x[train], labels[train], side=vectors[train]).transform(x)
-            scores.append(100 * KNeighborsClassifier(25).fit(z[train], labels[train]).score(z[test], labels[test]))
+        vectors = side_matrix(pins, len(x), "clusters", 1.0, 0)
+        splits = [np.random.default_rng(seed).permutation(len(x))[: 2 * size].reshape(2, size) for seed in range(10)]
+        scores = [_accuracy(SideInfoLFDA(), x, labels, vectors[train], train, test) for train, test in splits]
         measured = f"{np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f}"
         yield f"{name}, unscaled: 25-NN accuracy, ten splits", measured, str(target), bool(np.mean(scores) >= target)
+        best = max(
+            np.mean([_accuracy(model, each, labels, None, *split) for split in splits])
+            for each in (x, x / (x.std(axis=0) + 1e-12))
+            for model in (SideInfoLFDA(10, share * size * float(each.var(axis=0).mean())) for share in (0.1, 1, 10))
+        )
+        yield f"{name}: FDA on those splits, with eta and units chosen in hindsight", f"{best:.1f}", "", True
     for descriptor in descriptors(data / "retrieval", "manhattan", "mpeg7/*"):
         space, fine = Space(descriptor.values, "manhattan"), descriptor.labels
         coarse, pins = fine % 6, simulated_pins(fine % 6, 0.9, 5)
@@ -134,6 +138,11 @@ def accuracy(data: Path) -> Iterator[Row]:
             )
         what = f"{descriptor.name}, labels merged into six: precision at 10 on the true classes"
         yield what, f"none {none:.1f}, lfda-side {named:.1f}, auto {auto:.1f}", "auto loses under 1", auto > none - 1
+
+
+def _accuracy(model: SideInfoLFDA, x: Array, labels: Array, vectors: Any, train: Array, test: Array) -> float:
+    z = model.fit(x[train], labels[train], side=vectors).transform(x)
+    return 100 * KNeighborsClassifier(25).fit(z[train], labels[train]).score(z[test], labels[test])
 
 
 def _precision(space: Space, labels: Array) -> float:

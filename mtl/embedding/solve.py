@@ -25,6 +25,7 @@ class Ridge:
 
     value: float
     scale: Array | None = None  # 1 / each column's spread, and 0 for a constant column
+    weighted: bool = False  # also shrink each component by its strength, so that weak ones add little noise
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,13 @@ def solve(
         problem = Problem(*both, count).scaled(scale)
         # As a job too, so that it runs on one thread of a worker.
         [solution] = source.run([(training.rows[:1], partial(_solve, problem, ridge.value, relative, dimensions))])
-    return replace(solution, components=with_fixed_signs((solution.components * scale).T).T)
+    vectors = (solution.components * scale).T * (strengths(solution.eigenvalues) if ridge.weighted else 1)
+    return replace(solution, components=with_fixed_signs(vectors).T)
+
+
+def strengths(eigenvalues: Array) -> Array:
+    """The root of each eigenvalue's share of the first (Sugiyama's weighting)."""
+    return np.sqrt(np.abs(eigenvalues / eigenvalues[:1]))
 
 
 def _solve(problem: Problem, ridge: float, relative: bool, dimensions: int, _: Array) -> Solution:

@@ -1,22 +1,18 @@
 """eta and the number of dimensions, chosen on held-out items of a sample."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.config import Embed
-from mtl.embedding.holdout import Fold, board_score, folds, vote_score
+from mtl.embedding.candidates import Candidate, Search
+from mtl.embedding.holdout import Fold, folds
 from mtl.embedding.solve import SUPERVISED, Problem, Ridge, problem_of
 from mtl.embedding.tiles import Training
 from mtl.kernels.eigen import span
 from mtl.kernels.scatter import Weighting
 from mtl.tables import Array
-
-Value = TypeVar("Value")
 
 RIDGES = tuple(2.0**power for power in range(-14, 9))
 FIRST_RIDGES = (0.5, 2.0**-7, 8.0)  # far apart, since the score can be flat around any one
@@ -52,11 +48,9 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count:
     method, relative = weighting.method, settings.eta == "auto" and weighting.method != "pca"
     x = np.subtract(x, x[0], dtype=np.float64)
     x -= x.mean(axis=0)
-    scale = None
-    if relative:
-        spread = x.std(axis=0)
-        scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        x *= scale
+    spread = x.std(axis=0) if relative else np.ones(x.shape[1])
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    x *= scale
     if wide := x.shape[1] > len(x):
         x = span(x)[0]
     if method == "pca":
@@ -64,51 +58,32 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count:
         return Tuned(Ridge(1.0), int(np.searchsorted(variances, PCA_VARIANCE * variances[-1])) + 1, [])
 
     labels = sample.labels if method in SUPERVISED else None
-    usual = UNSUPERVISED_DIMENSIONS if labels is None else len(np.unique(labels[labels >= 0])) - 1
-    ridge = FIRST_RIDGES[0] if isinstance(settings.eta, str) else settings.eta
-    size = int(np.clip(usual, 1, min(x.shape[1], DIMENSIONS[-1])))
-    sizes = sorted({size, *(min(each, x.shape[1]) for each in DIMENSIONS)})
-    if not isinstance(settings.dimensions, str):
-        size, sizes = settings.dimensions, [settings.dimensions]
-    problems = _problems(x, sample, labels, weighting, seed)
-
-    short = x.astype(np.float32)
-    discounts = [np.ones(x.shape[1])]
-    if relative and not wide and method in ("lfda-side", "fda"):
-        discounts.append(_repetition(short) ** -0.5)
-
-    @cache
-    def trials(discount: int, ridge: float) -> list[tuple[Fold, Array]]:
-        factors = discounts[discount]
-        solutions = [(fold, problem.scaled(factors).solve(ridge, relative, sizes[-1])) for fold, problem in problems]
-        return [(fold, short @ (each.components * factors).T.astype(np.float32)) for fold, each in solutions]
-
-    @cache
-    def score(discount: int, ridge: float, size: int) -> float:
-        cut = [(z[:, :size], fold) for fold, z in trials(discount, ridge)]
-        return round(sum(board_score(*each) if labels is None else vote_score(*each, labels) for each in cut), 2)
-
-    discount = 0
+    size, sizes = _dimensions_to_try(settings, labels, x.shape[1])
+    search = Search(x, _problems(x, sample, labels, weighting, seed), labels, relative, sizes[-1])
+    best = Candidate(FIRST_RIDGES[0] if isinstance(settings.eta, str) else settings.eta, size)
     if relative:
-        ridge = max(FIRST_RIDGES, key=lambda each: score(0, each, size))
-        discount = max(range(len(discounts)), key=lambda each: score(each, ridge, size))
-        ridge = _climb(RIDGES, ridge, lambda each: score(discount, each, size))
-    size = _climb(sizes, size, lambda each: score(discount, ridge, each))
-    best = [(fold, z[:, :size]) for fold, z in trials(discount, ridge)]
-    if scale is not None and discount:
-        scale *= discounts[discount]
-    if relative and problems:
-        # More items need less of it: the scatters grow with their number, and eta need not.
-        ridge *= max(problems[0][1].count / count, 0.25)
-    return Tuned(Ridge(ridge, scale), size, best)
+        best = search.best_of(best, "ridge", FIRST_RIDGES)
+        if not wide and method in ("lfda-side", "fda"):
+            best = search.best_of(best, "discounted", (False, True))
+        best = search.climb(best, "ridge", RIDGES)
+        if labels is not None:
+            best = search.best_of(best, "weighted", (False, True))
+    best = search.climb(best, "dimensions", sizes)
+    if not relative:
+        return Tuned(Ridge(best.ridge), best.dimensions, search.trials(best))
+    # More items need a smaller share: the scatters grow with their number, and eta need not.
+    share = max(search.problems[0][1].count / count, 0.25) if search.problems else 1
+    ridge = Ridge(best.ridge * share, scale * search.discount if best.discounted else scale, best.weighted)
+    return Tuned(ridge, best.dimensions, search.trials(best))
 
 
-def _repetition(x: Array) -> Array:
-    """How many times over each standardised column is present: the sum of its squared correlations.
-
-    Scaling by it keeps a large block of similar columns from outweighing a small block of distinct ones.
-    """
-    return np.maximum(np.square(x.T @ x / len(x)).sum(axis=0, dtype=np.float64), 1)
+def _dimensions_to_try(settings: Embed, labels: Array | None, width: int) -> tuple[int, list[int]]:
+    """Where to start, and the ladder."""
+    if not isinstance(settings.dimensions, str):
+        return settings.dimensions, [settings.dimensions]
+    usual = UNSUPERVISED_DIMENSIONS if labels is None else len(np.unique(labels[labels >= 0])) - 1
+    start = int(np.clip(usual, 1, min(width, DIMENSIONS[-1])))
+    return start, sorted({start, *(min(each, width) for each in DIMENSIONS)})
 
 
 def _problems(
@@ -124,14 +99,3 @@ def _problems(
         if labels is None or len(np.unique(training.classes)) > 1:
             problems.append((fold, problem_of(x, training, weighting, seed)))
     return problems
-
-
-def _climb(ladder: Sequence[Value], start: Value, score: Callable[[Value], float]) -> Value:
-    """Step up the ladder while that is better, and if it is not, down."""
-    place = first = ladder.index(start)
-    for step in (1, -1):
-        while 0 <= place + step < len(ladder) and score(ladder[place + step]) > score(ladder[place]):
-            place += step
-        if place != first:
-            break
-    return ladder[place]
