@@ -46,7 +46,7 @@ def top_ten_change(old: Index, new: Index) -> float | None:
 
 
 def _flat(manifest: Manifest) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, section in manifest["settings"].items():
         flat |= (
             {f"{name}.{key}": value for key, value in section.items()} if isinstance(section, dict) else {name: section}

@@ -87,8 +87,8 @@ class Input(Section):
     items: Location | None = None
     pins: Location | None = None
     board_scope: Literal["user", "shared"] | None = None
-    window_days: float | None = Field(None, gt=0)
-    max_invalid_rows: int = Field(0, ge=0, le=limits.MAX_INVALID_ROWS)
+    window_days: float | None = Field(default=None, gt=0)
+    max_invalid_rows: int = Field(default=0, ge=0, le=limits.MAX_INVALID_ROWS)
     columns: Columns = Field(default_factory=Columns)
 
     @property
@@ -110,12 +110,12 @@ class Embed(Section):
     dimensions: Annotated[int, Field(ge=1, le=limits.MAX_DIMENSIONS)] | Auto = "auto"
     eta: Annotated[float, Field(ge=0)] | Auto = "auto"
     sigma: Annotated[float, Field(gt=0)] | Auto = "auto"
-    resolution: float = Field(1.0, gt=0)
+    resolution: float = Field(default=1.0, gt=0)
 
 
 class Neighbors(Section):
     metric: Annotated[tuple[Metric, ...], BeforeValidator(_listed), Field(min_length=1)] = ("euclidean",)
-    size: int = Field(200, ge=1, le=limits.MAX_LIST_SIZE)
+    size: int = Field(default=200, ge=1, le=limits.MAX_LIST_SIZE)
     search: Literal["auto", "exact", "approximate"] = "auto"
 
     def metrics(self, descriptors: int) -> tuple[Metric, ...]:
@@ -130,8 +130,8 @@ class Rerank(Section):
     variant: Literal["udlf", "paper"] = "udlf"
     correlation: Literal["pearson", "rbo"] = "pearson"
     k: Annotated[int, Field(ge=1, le=limits.MAX_K)] | Auto = "auto"
-    start: float = Field(0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
-    step: float = Field(0.005, ge=1 / THRESHOLD_UNIT, le=1)
+    start: float = Field(default=0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
+    step: float = Field(default=0.005, ge=1 / THRESHOLD_UNIT, le=1)
     pins: bool = True
 
     @property
@@ -156,12 +156,12 @@ class Rerank(Section):
 
 class Export(Section):
     path: Location | None = None
-    top: int = Field(20, ge=1, le=limits.MAX_LIST_SIZE)
+    top: int = Field(default=20, ge=1, le=limits.MAX_LIST_SIZE)
 
 
 class Cluster(Section):
     scheduler: str | None = None
-    workers: int | None = Field(None, ge=1, le=1024)
+    workers: int | None = Field(default=None, ge=1, le=1024)
     memory: ByteSize | None = None
 
     @model_validator(mode="after")
@@ -172,13 +172,13 @@ class Cluster(Section):
 
 
 class Retention(Section):
-    versions: int = Field(3, ge=1)
-    hours: float = Field(24, ge=0)
+    versions: int = Field(default=3, ge=1)
+    hours: float = Field(default=24, ge=0)
 
 
 class Config(Section):
     output: Location
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     input: Input
     embed: Embed = Field(default_factory=Embed)
     neighbors: Neighbors = Field(default_factory=Neighbors)

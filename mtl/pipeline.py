@@ -59,7 +59,7 @@ def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config:
     given = descriptors_in(features)
     if len(given) != len(spaces):
         raise InputError(f"this index has {len(spaces)} descriptors, and the new items have {len(given)}")
-    points = []
+    points: list[Array] = []
     for values, space, projection in zip(given, spaces, built.projections, strict=True):
         values = checked_array(values, name="new items")
         if values.shape[1] != space.values.shape[1]:

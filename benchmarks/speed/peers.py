@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import faiss
 import numpy as np
@@ -42,7 +43,7 @@ def faiss_ivf(features: Array, recall: float, share: float = 1.0) -> tuple[float
     count, width = features.shape
     sample = features[np.random.default_rng(0).choice(count, 1000, replace=False)]
     truth = faiss.knn(sample, features, LIST_SIZE)[1]
-    index = faiss.index_factory(width, f"IVF{2 ** round(np.log2(2 * count**0.5))},Flat")
+    index: Any = faiss.index_factory(width, f"IVF{2 ** round(np.log2(2 * count**0.5))},Flat")
     _, building = timed(lambda: (index.train(features), index.add(features)))
     for probes in range(1, index.nlist + 1):
         index.nprobe = probes

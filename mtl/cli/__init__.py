@@ -19,9 +19,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (MtlError, OSError, MemoryError) as error:
-            failure = click.ClickException(redact(str(error) or type(error).__name__))
-            failure.exit_code = getattr(error, "exit_status", 1)
-            raise failure from None
+            click.echo(f"Error: {redact(str(error) or type(error).__name__)}", err=True)
+            context.exit(getattr(error, "exit_status", 1))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

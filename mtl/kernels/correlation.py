@@ -137,9 +137,9 @@ def rank_biased_overlap(lists: Array, heads: Array, count: int) -> Array:
 @kernel
 def edge_levels(strengths: Array, first: float, step: float, count: int) -> Array:
     """How many of `count` evenly spaced thresholds each strength passes. An item's edge to itself passes all."""
-    levels = np.empty(strengths.shape, np.uint16)
+    levels = np.empty_like(strengths, np.uint16)
     for row in range(len(levels)):
-        for place in range(levels.shape[1]):
+        for place in range(strengths.shape[1]):
             passed = (strengths[row, place] + _ROUNDING - first) / step + 1
             levels[row, place] = np.int32(min(passed, count) if passed >= 1 else 0.0)
         levels[row, 0] = count

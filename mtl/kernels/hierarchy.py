@@ -1,10 +1,10 @@
 """The tree of components, laid out so that a merge level takes constant time."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from mtl.kernels.components import find
 from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.lanes import leading_zeros
 from mtl.tables import Array
 
 

@@ -10,12 +10,18 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic, models, overload, register_model
 
 _PARTS, _WIDTH = 3, 8
 LANES = _PARTS * _WIDTH  # with the item itself, the usual neighbourhood of 25
 _VECTOR = ir.VectorType(ir.DoubleType(), _WIDTH)
 _INDEX = ir.IntType(32)
+
+
+def _instruction(definition: Callable[..., Any]) -> Any:
+    """numba's `intrinsic`, without the hints that ask callers for a typing context."""
+    return intrinsic(definition)
 
 
 class _LanesType(types.Type):
@@ -85,7 +91,7 @@ where_at_least: Any = intrinsic(
 )
 
 
-@intrinsic
+@_instruction
 def spread(typing: Any, value: Any) -> Any:
     """One number in every lane."""
 
@@ -97,7 +103,7 @@ def spread(typing: Any, value: Any) -> Any:
     return _lanes(types.float64), generate
 
 
-@intrinsic
+@_instruction
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """Lanes from a flat offset into a C-contiguous float64 array."""
 
@@ -108,7 +114,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     return (_lanes(array, types.intp), generate) if array.dtype == types.float64 and array.layout == "C" else None
 
 
-@intrinsic
+@_instruction
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """The inverse of `load`."""
 
@@ -121,7 +127,7 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, _lanes), generate
 
 
-@intrinsic
+@_instruction
 def total(typing: Any, lanes: Any) -> Any:
     """The sum of the lanes, in a fixed order."""
 
@@ -136,7 +142,7 @@ def total(typing: Any, lanes: Any) -> Any:
     return types.float64(_lanes), generate
 
 
-@intrinsic
+@_instruction
 def at_most(typing: Any, lanes: Any, bounds: Any) -> Any:
     """A bit for each lane that is no greater than its bound."""
 
@@ -149,3 +155,7 @@ def at_most(typing: Any, lanes: Any, bounds: Any) -> Any:
         return bits
 
     return types.int64(_lanes, _lanes), generate
+
+
+lowest_bit: Any = numbers.trailing_zeros
+leading_zeros: Any = numbers.leading_zeros

@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mtl.kernels.distance import TILE_ROWS, pack, tile
 from mtl.kernels.jit import inlined_kernel, kernel
-from mtl.kernels.lanes import LANES, at_most, spread, store
+from mtl.kernels.lanes import LANES, at_most, lowest_bit, spread, store
 from mtl.kernels.select import new_scratch, sort_smallest, thin
 from mtl.tables import Array
 
@@ -59,7 +58,7 @@ def scan(queries: Array, chosen: Array, points: Array, tags: Array, metric: int,
                     query, bits = np.uint64(chosen[first + member]), passed[member]
                     count = counts[query]
                     while bits:
-                        lane = trailing_zeros(bits)
+                        lane = lowest_bit(bits)
                         values[query, np.uint64(count)] = found[np.uint64(member * LANES + lane)]
                         kept[query, np.uint64(count)] = tags[np.uint64(offset + lane)]
                         count += 1

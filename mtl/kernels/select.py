@@ -71,8 +71,8 @@ def thin(values: Array, ties: Array, count: int, keep: int, scratch: Array) -> t
         values[left], ties[left] = value, ties[i]
         left += np.uint64(value <= bound)
     if left <= keep + (count - keep) // 2:
-        return np.int64(left), bound
-    sort_smallest(values, ties, np.int64(left), keep, scratch)  # ties, or an outlier
+        return np.intp(left), bound  # type: ignore[return-value]
+    sort_smallest(values, ties, np.intp(left), keep, scratch)  # ties, or an outlier
     return keep, values[keep - 1]
 
 

@@ -54,20 +54,30 @@ class Workspace:
         """Keep an array that the client holds. A stage may also just return it in its result."""
         return array
 
-    def fill(self, task: RowTask, count: int, block: int | None = None, **columns: Column) -> tuple[Table, ...]:
-        """Make tables of `count` rows. `task(rows)` returns those rows of each, in the order of `columns`."""
-        block = block or block_rows(count, max(column.row_bytes for column in columns.values()))
-        return self._fill(task, count, block, columns)
+    def fill(
+        self, task: RowTask, count: int, block: int | None = None, runs: Iterable[slice] = (), /, **columns: Column
+    ) -> tuple[Table, ...]:
+        """Make tables of `count` rows. `task(rows)` returns those rows of each, in the order of `columns`.
 
-    def _fill(self, task: RowTask, count: int, block: int, columns: dict[str, Column]) -> tuple[Table, ...]:
+        Each block is a task of its own, unless `runs` divides the rows into ranges of whole blocks, each read in order
+        by one task, as a stream needs.
+        """
+        block = block or block_rows(count, max(column.row_bytes for column in columns.values()))
+        groups = [list(spans(run.stop, block, run.start)) for run in list(runs) or spans(count, block)]
+        return self._fill(task, count, block, groups, columns)
+
+    def _fill(
+        self, task: RowTask, count: int, block: int, groups: list[list[slice]], columns: dict[str, Column]
+    ) -> tuple[Table, ...]:
         tables = tuple(np.empty(column.shape(count), column.dtype) for column in columns.values())
-        self.map(partial(_fill_block, task, tables), spans(count, block))
+        self.map(partial(_fill_blocks, task, tables), groups)
         return tables
 
 
-def _fill_block(task: RowTask, tables: tuple[Array, ...], rows: slice) -> None:
-    for table, values in zip(tables, compute_rows(task, rows), strict=True):
-        table[rows] = values
+def _fill_blocks(task: RowTask, tables: tuple[Array, ...], blocks: list[slice]) -> None:
+    for rows in blocks:
+        for table, values in zip(tables, compute_rows(task, rows), strict=True):
+            table[rows] = values
 
 
 class RunStage(Protocol):

@@ -57,9 +57,10 @@ def _train(space: Space, seed: int) -> Array:
     del values
     means = faiss.Kmeans(width, cells, niter=TRAINING_ROUNDS, seed=seed, spherical=spherical, min_points_per_centroid=1)
     means.train(sample)
+    centroids = np.array(means.centroids, np.float64)
     # Cells that are close in space become close in storage, which keeps a block's reads few.
-    tour = leaves_list(linkage(means.centroids, "ward")) if cells > 1 else [0]
-    return means.centroids[tour].astype(np.float64) * scale + centre
+    tour = leaves_list(linkage(centroids, "ward")) if cells > 1 else [0]
+    return centroids[tour] * scale + centre
 
 
 def _assign(space: Space, centroids: Table, rows: slice) -> tuple[Array]:

@@ -38,11 +38,15 @@ def find_components(work: Workspace, graph: Graph, input_rows: Table, size: int,
     mass += component_mass(*nodes, count, graph.sweep.worth)
     divisors = np.maximum(mass, 1).astype(np.float64) if direct else np.full(count, float(THRESHOLD_UNIT))
     preferred = np.lexsort((input_rows[:], divisors))
+    enclosing, links, best, newcomers = large_components(*nodes, preferred, size)
     return Components(
-        places,
-        Order.of(places).positions,
-        minima,
-        *large_components(*nodes, preferred, size),
+        places=places,
+        leaves=Order.of(places).positions,
+        minima=minima,
+        enclosing=enclosing,
+        links=links,
+        best=best,
+        newcomers=newcomers,
         divisors=divisors,
         direct=direct,
         reach=reach,

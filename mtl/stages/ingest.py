@@ -13,7 +13,6 @@ from mtl.inputs.matrices import open_matrix, read_ids
 from mtl.inputs.parts import BlockReader, Matrix
 from mtl.inputs.sources import Source
 from mtl.model import Texts
-from mtl.runtime.in_order import in_order
 from mtl.runtime.workspace import RowTask, Workspace, block_rows
 from mtl.tables import Array, Column, Table
 
@@ -71,8 +70,7 @@ def _plan(matrix: Matrix, dtype: np.dtype) -> tuple[BlockReader, Column]:
 
 
 def _fill(work: Workspace, source: Source, reader: BlockReader, task: RowTask, **columns: Column) -> tuple[Table, ...]:
-    with in_order(work, reader.spans, reader.step):
-        tables = work.fill(task, reader.matrix.shape[0], reader.step, **columns)
+    tables = work.fill(task, reader.matrix.shape[0], reader.step, reader.spans, **columns)
     source.check_unchanged()
     return tables
 

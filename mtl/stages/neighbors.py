@@ -7,7 +7,7 @@ import numpy as np
 from mtl.kernels.search import finish
 from mtl.model import Cells, Nearest, Order, Searched, Space
 from mtl.runtime.memory import require
-from mtl.runtime.workspace import Workspace
+from mtl.runtime.workspace import RowTask, Workspace
 from mtl.search.cells import arrange
 from mtl.search.nearest import nearest, prepared
 from mtl.tables import Array, Column, Table, spans
@@ -30,7 +30,9 @@ def find_neighbors(work: Workspace, space: Space, size: int, search: str, seed: 
         identity = work.put("rows", np.arange(count, dtype=np.int32))
         order = Order(identity, identity)
         if space.metric == "cosine":
-            space = Space(*work.fill(partial(_prepare, space), count, points=Column(np.float64, width)), "cosine")
+            (points,) = work.fill(partial(_prepare, space), count, points=Column(np.float64, width))
+            space = Space(points, "cosine")
+    task: RowTask
     if space.has_features:
         task = partial(_from_features, space, order.rows, cells, size)
     else:
@@ -50,7 +52,7 @@ def neighbors_of_new(searched: Searched, features: Array, shared: Order) -> Near
     return Nearest(shared.positions[:][searched.order.rows[:][neighbors]], distances.astype(np.float32))
 
 
-def _fill(work: Workspace, task: partial, count: int, size: int) -> Nearest:
+def _fill(work: Workspace, task: RowTask, count: int, size: int) -> Nearest:
     return Nearest(*work.fill(task, count, neighbors=Column(np.int32, size), distances=Column(np.float32, size)))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -29,10 +30,12 @@ class StoredWorkspace(Workspace):
         hashes = [table.write_chunk(number, array[rows]) for number, rows in enumerate(spans(len(array), chunk_rows))]
         return replace(table, hashes=b"".join(hashes))
 
-    def _fill(self, task: RowTask, count: int, block: int, columns: dict[str, Column]) -> tuple[Table, ...]:
+    def _fill(
+        self, task: RowTask, count: int, block: int, groups: list[list[slice]], columns: dict[str, Column]
+    ) -> tuple[Table, ...]:
         tables = [self._create(name, c.shape(count), np.dtype(c.dtype), block) for name, c in columns.items()]
         receipts = self.root / self.path / BLOCK_RECEIPTS / tables[0].path.rsplit("/", 1)[1]
-        outcomes = self.map(partial(_write_block, task, tables, receipts), enumerate(spans(count, block)))
+        outcomes = list(chain.from_iterable(self.map(partial(_write_blocks, task, tables, receipts), groups)))
         self.resumed_blocks += sum(resumed for _, resumed in outcomes)
         return tuple(
             replace(table, hashes=bytes.fromhex("".join(hashes[place] for hashes, _ in outcomes)))
@@ -48,11 +51,15 @@ class StoredWorkspace(Workspace):
         return table
 
 
-def _write_block(
-    task: RowTask, tables: list[StoredTable], receipts: Folder, block: tuple[int, slice]
-) -> tuple[list[str], bool]:
+def _write_blocks(
+    task: RowTask, tables: list[StoredTable], receipts: Folder, blocks: list[slice]
+) -> list[tuple[list[str], bool]]:
+    return [_write_block(task, tables, receipts, rows) for rows in blocks]
+
+
+def _write_block(task: RowTask, tables: list[StoredTable], receipts: Folder, rows: slice) -> tuple[list[str], bool]:
     """The hashes of a block's chunks, and whether an earlier run had written them."""
-    number, rows = block
+    number = rows.start // tables[0].chunk_rows
     try:
         if hashes := receipts.read(str(number)):
             for table, known in zip(tables, hashes, strict=True):
