@@ -56,6 +56,10 @@ def simulated(count: int, width: int) -> tuple[Array, Array]:
     return rng.normal(size=(10, width))[labels] + rng.normal(size=(count, width)) * np.linspace(1, 8, width), labels
 
 
+def _settings(method: str) -> Embed:
+    return Embed.model_validate({"method": method})
+
+
 def scatters() -> Iterator[Row]:
     x, labels = simulated(60_000, 784)
     boards = board_matrix(simulated_pins(labels, 0.7, 3), len(x))
@@ -67,7 +71,7 @@ def scatters() -> Iterator[Row]:
         from metric_learn import LFDA
 
         # It passes a keyword that scikit-learn has since renamed.
-        checks = {check.__name__: partial(_renamed, check) for check in (check_array, check_X_y)}
+        checks: dict[str, Any] = {check.__name__: partial(_renamed, check) for check in (check_array, check_X_y)}
         with patch.multiple("metric_learn._util", **checks):
             theirs = timed(lambda: LFDA(n_components=10).fit(x, labels))[1]
         yield (
@@ -102,10 +106,10 @@ def stages(count: int = 1_000_000) -> Iterator[Row]:
         vectors, seconds = timed(lambda: side(work, pins, count, "clusters", 1.0, 0))
         yield f"side, {count:,} items and {len(pins.item):,} pins", f"{seconds:.1f} s", "", True
         for name, known, method in (("all labelled", labels, "lfda-side"), ("a tenth labelled", tenth, "auto")):
-            projection, seconds = timed(partial(fit, work, space, known, pins, vectors, Embed(method=method), 0))
+            projection, seconds = timed(partial(fit, work, space, known, pins, vectors, _settings(method), 0))
             yield f"fit, {method}, {name}: {projection.summary}", f"{seconds:.1f} s", "", True
         yield "embed", f"{timed(lambda: embed(work, space, projection))[1]:.1f} s", "", True
-        seconds = timed(lambda: check_fit(work, projection, space, tenth, pins, Embed(), 0))[1]
+        seconds = timed(lambda: check_fit(work, projection, space, tenth, pins, _settings("auto"), 0))[1]
         yield "check-fit, for --refresh", f"{seconds:.1f} s", "", True
 
 
@@ -133,7 +137,7 @@ def accuracy(data: Path) -> Iterator[Row]:
             work = Workspace(runner)
             vectors = side(work, pins, len(fine), "clusters", 1.0, 0)
             none, named, auto = (
-                _precision(embed(work, space, fit(work, space, coarse, pins, vectors, Embed(method=method), 0)), fine)
+                _precision(embed(work, space, fit(work, space, coarse, pins, vectors, _settings(method), 0)), fine)
                 for method in ("none", "lfda-side", "auto")
             )
         what = f"{descriptor.name}, labels merged into six: precision at 10 on the true classes"

@@ -55,7 +55,7 @@ def compare(
         rng = np.random.default_rng([seed, number, shuffled])
         known = rng.permutation(labels[pool]) if shuffled else labels[pool]
         places = rng.permutation(len(pool))
-        other = np.argmax(known[places] != known[places[0]])
+        other = int(np.argmax(known[places] != known[places[0]]))
         if other >= train:  # a method needs two classes to learn from
             places[[1, other]] = places[[other, 1]]
         places = places[: 2 * train]
