@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mtl import __version__
-from mtl.cli import demo, describe, evaluate, export, query, report, run, versions
+from mtl.cli import compare, demo, describe, evaluate, export, query, report, run, versions
 from mtl.cli.console import show_logs
 from mtl.errors import MtlError
 from mtl.redaction import redact
@@ -31,6 +31,6 @@ def main() -> None:
 
 for command in (
     *(demo.demo, describe.describe, run.run, query.query, export.export, evaluate.evaluate, report.report),
-    *(versions.status, versions.verify, versions.rollback, versions.prune),
+    *(compare.compare, versions.status, versions.verify, versions.rollback, versions.prune),
 ):
     main.add_command(command)
