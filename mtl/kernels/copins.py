@@ -1,5 +1,7 @@
 """Scores the items that share a pile (a board, or all of one user's pins) with each query, beside its content list."""
 
+from typing import Any
+
 import numpy as np
 
 from mtl.kernels.jit import kernel
@@ -7,6 +9,7 @@ from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.tables import Array
 
 MIN_WINDOW = 32
+LENDERS = 5
 
 
 @kernel
@@ -15,59 +18,43 @@ def blend_lists(
     scores: Array,
     by_rank: Array,
     reserved: Array,
-    item_starts: Array,
-    piles: Array,
-    pile_starts: Array,
-    members: Array,
-    weights: Array,
-    kinds: Array,
-    scales: Array,
+    piles: tuple[Array, ...],
     rows: Array,
     visits: int,
+    lent: float,
 ) -> None:
-    """Re-rank content lists in place, and write their scores.
+    """Re-rank content lists in place, and write their scores. `piles` are the tables of mtl.stages.blend.Piles.
 
-    List q's piles are `piles[item_starts[q]:item_starts[q + 1]]`, smallest first; a pile's `members` are sorted. A
-    shared pile adds its weight times both items' `scales` for its kind. A list reads about `visits` members.
-    The first neighbours that `reserved` marks stay among the first.
+    A list reads about `visits` members of its item's piles, and as many of its best neighbours' piles, whose
+    evidence counts `lent` in all. The first neighbours that `reserved` marks stay among the first.
     """
-    size, top = neighbors.shape[1], reserved.shape[1]
+    size, top, item_starts = neighbors.shape[1], reserved.shape[1], piles[0]
     totals = np.zeros(len(rows), np.float32)
-    capacity = size + visits + MIN_WINDOW
+    capacity = size + 2 * visits + (LENDERS + 1) * MIN_WINDOW
     found, values, ties = np.empty(capacity + 1, np.int32), np.empty(capacity), np.empty(capacity, np.int64)
     scratch, waiting = new_scratch(capacity), np.empty(top, np.int64)
     for q in range(len(neighbors)):
-        item, first, last = neighbors[q, 0], item_starts[q], item_starts[q + 1]
+        item = neighbors[q, 0]
         scores[q] = by_rank
-        if first == last:
+        if item_starts[item] == item_starts[item + 1] or size == 1:
             continue
         for rank in range(size):
             found[rank] = neighbors[q, rank]
-            totals[neighbors[q, rank]] = by_rank[rank]
-        count, left = size, visits
-        for entry in range(first, last):
-            if left <= 0:
-                break
-            pile = piles[entry]
-            others = _window(members[pile_starts[pile] : pile_starts[pile + 1]], item, left // (last - entry))
-            left -= len(others)
-            scale = scales[kinds[pile]]
-            weight = weights[pile] * scale[item]
-            for other in others:
-                found[count] = other
-                count += totals[other] == 0
-                totals[other] += weight * scale[other]
-        totals[item] = 0
-        held = kept = 0
+            totals[found[rank]] = by_rank[rank]
+        count = _add_evidence(totals, found, size, piles, item, 1.0, visits)
+        lenders = min(LENDERS, size - 1)
+        kept = _candidates(totals, found[:count], by_rank[lenders], rows, values, ties)
+        sort_smallest(values, ties, kept, lenders, scratch)
+        for tie in ties[:lenders]:
+            count = _add_evidence(totals, found, count, piles, np.int32(tie), lent / lenders, visits // lenders)
+        held = 0
         for rank in range(1, top + 1):
             if reserved[q, rank - 1]:
                 waiting[held], totals[found[rank]] = rank, 0
                 held += 1
-        for other in found[1:count]:
-            total, totals[other] = totals[other], 0
-            if total >= by_rank[-1]:  # the content list alone has enough that score this much
-                values[kept], ties[kept] = -total, (_lot(rows[item], rows[other]) << 32) | other
-                kept += 1
+        kept = _candidates(totals, found[:count], by_rank[-1], rows, values, ties)
+        for other in found[:count]:
+            totals[other] = 0
         sort_smallest(values, ties, kept, size - 1 - held, scratch)
         taken = back = 0
         for rank in range(1, size):
@@ -78,8 +65,40 @@ def blend_lists(
             else:
                 neighbors[q, rank], scores[q, rank] = ties[taken] & 0xFFFFFFFF, best
                 taken += 1
-        if size > 1:
-            scores[q, 0] = max(scores[q, 0], scores[q, 1])
+        scores[q, 0] = max(scores[q, 0], scores[q, 1])
+
+
+@kernel
+def _add_evidence(
+    totals: Array, found: Array, count: int, piles: tuple[Array, ...], item: Any, share: float, visits: int
+) -> int:
+    """Add to the totals of the item's pile mates, smallest pile first. Returns how many items are now `found`."""
+    item_starts, own, pile_starts, members, weights, kinds, scales = piles
+    last = item_starts[item + 1]
+    for entry in range(item_starts[item], last):
+        if visits <= 0:
+            break
+        pile = own[entry]
+        others = _window(members[pile_starts[pile] : pile_starts[pile + 1]], item, visits // (last - entry))
+        visits -= len(others)
+        scale = scales[kinds[pile]]
+        weight = np.float32(share) * weights[pile] * scale[item]
+        for other in others:
+            found[count] = other
+            count += totals[other] == 0
+            totals[other] += weight * scale[other]
+    return count
+
+
+@kernel
+def _candidates(totals: Array, found: Array, least: float, rows: Array, values: Array, ties: Array) -> int:
+    """Prepare for sorting those that reach `least`, as enough of the content list do. The query is `found[0]`."""
+    kept = 0
+    for other in found[1:]:
+        if totals[other] >= least:
+            values[kept], ties[kept] = -totals[other], (_lot(rows[found[0]], rows[other]) << 32) | other
+            kept += 1
+    return kept
 
 
 @kernel
@@ -98,3 +117,20 @@ def _lot(row: int, other: int) -> int:
     bits = ((np.uint64(row) << np.uint64(32)) | np.uint64(other)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
     return int(np.int64(bits >> np.uint64(33)))
+
+
+@kernel
+def neighbors_within(pile_starts: Array, members: Array, first: Array) -> Array:
+    """For each pile, how often one member is among the `first` neighbours of another."""
+    counts, inside = np.zeros(len(pile_starts) - 1), np.zeros(len(first), np.uint8)
+    for pile in range(len(counts)):
+        own, count = members[pile_starts[pile] : pile_starts[pile + 1]], 0
+        for item in own:
+            inside[item] = 1
+        for item in own:
+            for other in first[item]:
+                count += inside[other]
+        for item in own:
+            inside[item] = 0
+        counts[pile] = count
+    return counts

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtl.kernels.copins import blend_lists
+from mtl.kernels.copins import blend_lists, neighbors_within
 from mtl.kernels.trust import MAX_PILES, MAX_TRUST, pile_mates, trust
 from mtl.model import Lists, Order, Pins
 from mtl.runtime.workspace import Workspace, block_rows
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 
 HALF_RANK = 30  # the content rank that scores half as much as the item itself
 SIZE_EXPONENT = 0.25
-SHRINKAGE = 1.0
-TOP = 10
+SHRINKAGE = 1.0  # keeps two items on one pile from looking as alike as two on twenty
+LENT = 0.5  # what the piles of an item's best neighbours count, together, against its own
+COHERENCE_PRIOR = 10.0
+TOP, FIRST_PLACES = 10, 10**7
 SAMPLE_RUNS, RUN_ITEMS = 32, 128
-MIN_VISITS, MAX_VISITS, TOTAL_VISITS = 1024, 8192, 10**8
+MIN_VISITS, MAX_VISITS, TOTAL_VISITS = 512, 8192, 10**8
 log = logging.getLogger("mtl")
 
 
@@ -35,15 +37,15 @@ class Blended:
 
 @dataclass(frozen=True)
 class Piles:
-    """Boards and users alike, smallest first, with the stored positions that they hold. See `blend_lists`."""
+    """Boards and users alike, numbered from the smallest. A shared one adds its weight times both items' scales."""
 
-    item_starts: Table
+    item_starts: Table  # where each position's `piles` start
     piles: Table
-    pile_starts: Table
-    members: Table
+    pile_starts: Table  # where each pile's `members` start
+    members: Table  # sorted positions
     weights: Table
-    kinds: Table
-    scales: Table
+    kinds: Table  # each pile's row of `scales`
+    scales: Table  # kinds x n
 
 
 def blend(work: Workspace, content: Lists, order: Order, pins: Pins, seed: int = 0) -> Blended:
@@ -52,10 +54,11 @@ def blend(work: Workspace, content: Lists, order: Order, pins: Pins, seed: int =
     kinds = _incidences(pins, order)
     if not kinds:
         return Blended(content, {})
-    trusts, piles = _weigh(work, kinds, content.neighbors, np.random.default_rng(seed))
+    first = _first_places(work, content.neighbors)
+    trusts, piles = _weigh(work, kinds, first, np.random.default_rng(seed))
     log.info("trust in pins: %s", ", ".join(f"{kind} {worth:.2g}" for kind, worth in trusts.items()))
     visits = min(max(TOTAL_VISITS // count, MIN_VISITS), MAX_VISITS)
-    reserved = _reserve(work, content.neighbors, order.rows[:], np.diff(piles.item_starts[:]) > 0)
+    reserved = _reserve(first[:, :TOP], order.rows[:], np.diff(piles.item_starts[:]) > 0)
     task = partial(_blend_block, content.neighbors, work.put("reserved", reserved), order.rows, piles, visits)
     tables = work.fill(task, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size))
     return Blended(Lists(*tables), trusts)
@@ -78,7 +81,7 @@ def _incidences(pins: Pins, order: Order) -> dict[str, "csr_array"]:
 
 
 def _weigh(
-    work: Workspace, kinds: dict[str, "csr_array"], neighbors: Table, rng: np.random.Generator
+    work: Workspace, kinds: dict[str, "csr_array"], first: Array, rng: np.random.Generator
 ) -> tuple[dict[str, float], Piles]:
     from scipy.sparse import vstack
 
@@ -87,8 +90,9 @@ def _weigh(
         members = piles.T.tocsr()
         weight = np.maximum(np.diff(members.indptr) - 1, 1).astype(np.float32) ** -SIZE_EXPONENT
         scale = (piles @ weight + SHRINKAGE) ** -0.5
+        weight *= _coherence(members, first)
         items = _sample(np.diff(piles.indptr))
-        near = neighbors.take(items, axis=0)[:, 1 : TOP + 1]
+        near = first[items, :TOP]
         mates = pile_mates(piles, members, items.repeat(TOP), rng)
         trusts[kind] = trust(piles, np.column_stack([items.repeat(near.shape[1]), near.ravel()]), mates)
         weights.append(weight / _typical_evidence(piles, weight, scale, mates))
@@ -113,6 +117,14 @@ def _weigh(
     return trusts, Piles(**{name: work.put(name, array) for name, array in arrays.items()})
 
 
+def _coherence(members: "csr_array", first: Array) -> Array:
+    """How often a pile's items are content neighbours, against the usual pile of its size. Thin evidence gives 1."""
+    observed, sizes = neighbors_within(members.indptr, members.indices, first), np.diff(members.indptr).astype(float)
+    pairs = sizes * (sizes - 1)
+    usual = pairs * np.average(observed / np.maximum(pairs, 1), weights=sizes)
+    return np.sqrt((observed + COHERENCE_PRIOR) / (usual + COHERENCE_PRIOR))
+
+
 def _sample(degrees: Array) -> Array:
     """Pinned items, in runs spread over the stored order so that few chunks are read."""
     pinned = np.flatnonzero((degrees > 0) & (degrees <= MAX_PILES))
@@ -126,11 +138,9 @@ def _typical_evidence(piles: "csr_array", weight: Array, scale: Array, mates: Ar
     return float(evidence.mean()) if len(evidence) else 1.0
 
 
-def _reserve(work: Workspace, neighbors: Table, rows: Array, pinned: Array) -> Array:
+def _reserve(first: Array, rows: Array, pinned: Array) -> Array:
     """Which of the first ten places to keep. Pins cannot bring in an item that has none, but could crowd it out of
     every list; one that only pinned items list keeps its best place."""
-    blocks = spans(len(rows), block_rows(len(rows), row_bytes(neighbors)))
-    first = np.concatenate(work.map(partial(_first_places, neighbors), blocks))
     at_risk = ~pinned
     at_risk[first[~pinned]] = False
     queries, places = np.nonzero(at_risk[first])
@@ -141,8 +151,14 @@ def _reserve(work: Workspace, neighbors: Table, rows: Array, pinned: Array) -> A
     return reserved
 
 
-def _first_places(neighbors: Table, block: slice) -> Array:
-    return neighbors[block][:, 1 : TOP + 1].copy()
+def _first_places(work: Workspace, neighbors: Table) -> Array:
+    """Every item's first ten neighbours, and more where the collection is small."""
+    blocks = spans(len(neighbors), block_rows(len(neighbors), row_bytes(neighbors)))
+    return np.concatenate(work.map(partial(_cut, neighbors, max(TOP, FIRST_PLACES // len(neighbors))), blocks))
+
+
+def _cut(neighbors: Table, depth: int, block: slice) -> Array:
+    return neighbors[block][:, 1 : depth + 1].copy()
 
 
 def _blend_block(
@@ -151,9 +167,6 @@ def _blend_block(
     neighbors = content[block].copy()
     scores = np.empty(neighbors.shape, np.float32)
     by_rank = (HALF_RANK / (HALF_RANK + np.arange(neighbors.shape[1]))).astype(np.float32)
-    starts = piles.item_starts[block.start : block.stop + 1]
-    own = piles.piles[int(starts[0]) : int(starts[-1])]
-    shared = (piles.pile_starts, piles.members, piles.weights, piles.kinds, piles.scales, rows)
-    whole = [table[:] for table in shared]
-    blend_lists(neighbors, scores, by_rank, reserved[block], starts - starts[0], own, *whole, visits)
+    whole = tuple(table[:] for table in vars(piles).values())
+    blend_lists(neighbors, scores, by_rank, reserved[block], whole, rows[:], visits, LENT)
     return neighbors, scores

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 
 from mtl.evaluation.measures import precision_at
@@ -45,37 +46,45 @@ def ring(count, size):
     return ((np.arange(count)[:, None] + np.arange(size)) % count).astype(np.int32)
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 250), st.booleans(), st.integers(0, 99))
-def test_lists_are_the_best_by_the_documented_score(count, size, pins, with_users, seed):
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 100), st.booleans(), st.integers(0, 99))
+def test_lists_are_well_formed_and_items_without_pins_keep_theirs(count, size, pins, with_users, seed):
     rng = np.random.default_rng(seed)
     size = min(size, count)
     content = ring(count, size)
     item, board, user = rng.integers(count, size=pins), rng.integers(12, size=pins), rng.integers(5, size=pins)
-    lists, scores, trust = blended(content, item, board, user if with_users else None, rng.permutation(count))
+    lists, scores, _ = blended(content, item, board, user if with_users else None, rng.permutation(count))
     assert (lists[:, 0] == np.arange(count)).all()
     assert all(len(set(row)) == size for row in lists)
     assert (np.diff(scores) <= 0).all()
     unpinned = np.setdiff1d(np.arange(count), item)
     assert (lists[unpinned] == content[unpinned]).all()
     assert set(np.intersect1d(unpinned, content[:, 1:11])) <= set(lists[:, 1:11].ravel())
-    if list(trust) != ["boards"] or size == 1:
-        return
-    on = np.zeros((count, 12))
-    on[item, board] = 1
-    weight = np.maximum(on.sum(axis=0) - 1, 1) ** -0.25 * (on.sum(axis=0) > 1)
-    if not (on @ weight).all():
-        return  # places are reserved
-    evidence = (on * weight) @ on.T / np.sqrt(np.outer(on @ weight + 1, on @ weight + 1))
-    by_content = np.zeros((count, count))
-    np.put_along_axis(by_content, content, 30 / (30 + np.arange(size)), axis=1)
-    added, shared = (np.take_along_axis(matrix, lists[:, 1:], axis=1) for matrix in (by_content, evidence))
-    if shared.any():
-        factor = (scores[:, 1:] - added).sum() / shared.sum()
-        expected = by_content + factor * evidence
-        np.fill_diagonal(expected, -1)
-        assert factor > 0
-        np.testing.assert_allclose(scores[:, 1:], -np.sort(-expected)[:, : size - 1], atol=1e-4)
-        np.testing.assert_allclose(scores[:, 1:], added + factor * shared, atol=1e-4)
+
+
+@given(st.integers(8, 40), st.integers(2, 8), st.integers(0, 99))
+def test_lists_are_the_best_by_the_documented_score(count, size, seed):
+    rng = np.random.default_rng(seed)
+    on = rng.random((count, 24)) < 0.4
+    on[:, 0] = True
+    content = ring(count, size)
+    lists, scores, trust = blended(content, *on.nonzero(), rows=rng.permutation(count))
+    on = on[:, on.sum(axis=0) > 1].astype(float)
+    by_content, sizes = np.zeros((count, count)), on.sum(axis=0)
+    np.put_along_axis(by_content, content[:, 1:], 30 / (30 + np.arange(1, size)), axis=1)
+    within, pairs = (on * ((by_content > 0) @ on)).sum(axis=0), sizes * (sizes - 1)
+    weight = (sizes - 1) ** -0.25
+    coherence = np.sqrt((within + 10) / (pairs * np.average(within / pairs, weights=sizes) + 10))
+    evidence = (on * weight * coherence) @ on.T / np.sqrt(np.outer(on @ weight + 1, on @ weight + 1))
+
+    def expected(factor):
+        others = np.where(np.eye(count), -np.inf, by_content + factor * evidence)
+        return others + 0.5 * factor * evidence[np.argsort(-others)[:, : min(5, size - 1)]].mean(axis=1)
+
+    # The stage divides its trust by the mean evidence of a sample of pairs, so that one factor is fitted here.
+    factor = brentq(lambda f: np.take_along_axis(expected(f), lists[:, 1:], 1).sum() - scores[:, 1:].sum(), 0, 100)
+    assert factor * evidence[~np.eye(count, dtype=bool)].mean() == pytest.approx(trust["boards"], rel=0.3)
+    np.testing.assert_allclose(scores[:, 1:], -np.sort(-expected(factor))[:, : size - 1], atol=1e-3)
+    np.testing.assert_allclose(scores[:, 1:], np.take_along_axis(expected(factor), lists[:, 1:], 1), atol=1e-3)
 
 
 def test_topical_boards_rescue_weak_content():
