@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtl.config import Neighbors, Rerank
+from mtl.diffusion.mixture import Mixture
 from mtl.model import Components, Graph, Lists, Nearest, Searched, Space, Sweep
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
 from mtl.stages.components import find_components
 from mtl.stages.diffuse import Diffusion, diffuse, diffuse_new
-from mtl.stages.fuse import Mixture, fuse, fuse_new
+from mtl.stages.fuse import fuse, fuse_new
 from mtl.stages.graph import build_graph, levels_of_new
 from mtl.stages.neighbors import align, find_neighbors, neighbors_of_new
 from mtl.stages.rerank import closeness, rank_by_distance, rank_by_graph, rank_new_by_graph

@@ -10,7 +10,7 @@ from mtl.runtime.halo import gather
 from mtl.runtime.workspace import Workspace, compute_rows
 from mtl.tables import Array, Table, spans
 
-SIZES = np.array([3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96])
+SIZES = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64, 96])
 SAMPLE_ROWS, SAMPLE_TASKS = 4096, 16
 
 

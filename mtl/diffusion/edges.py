@@ -9,12 +9,21 @@ from mtl.tables import Array, Table
 
 RADIUS_PLACES = 16
 CONSIDERED = 200  # places of an initial list that may become edges
-RANK_POWER = 0.85
-DISTANCE_WEIGHT = 4.0
+RANK_POWER = 0.72
+PLACES_TO_DISTANCE = 0.3  # a power, by which distances typically grow along a list
+DISTANCE_WEIGHT = 4.5
 FARTHEST = 3.0  # radii; farther items weigh the same, which keeps products within float32
-CORRELATION_POWER, AFFINITY_POWER = 0.3, 0.18
-DECAY = 2.4  # how much the logarithm of a weight falls over the k places of one list
+CORRELATION_POWER, AFFINITY_POWER = 0.35, 0.16
+DECAY = 2.7  # how much the logarithm of a weight falls over the k places of an item's list; half in the other's
 _SMALLEST_RADIUS = 1e-30  # copies of one item have a radius of 0
+
+
+def distances_from_places(lists: Table, rows: slice) -> tuple[Array]:
+    """Distances for ranked lists that came without any, from the places of two items in each other's lists."""
+    own = lists[rows]
+    back = np.full(own.shape, own.shape[1], np.float32)
+    back[:, :CONSIDERED] = places_of_rows(rows, own[:, :CONSIDERED], lists)
+    return ((back + np.arange(own.shape[1], dtype=np.float32)) ** PLACES_TO_DISTANCE,)
 
 
 def radii_of(distances: Array) -> Array:
@@ -27,9 +36,9 @@ def relative_distances(neighbors: Array, distances: Array, own_radii: Array, rad
     return 2 * distances[:, :CONSIDERED] / (own_radii[:, None] + radii[:][neighbors[:, :CONSIDERED]])
 
 
-def affinities(relative: Array, places: Array, back: Array, sharpness: float) -> Array:
+def affinities(relative: Array, places: Array, back: Array) -> Array:
     """High where two items are near, and early in each other's lists."""
-    nearness = DISTANCE_WEIGHT * (1 - np.clip(relative, 0, FARTHEST).astype(np.float32) ** np.float32(sharpness))
+    nearness = DISTANCE_WEIGHT * (1 - np.clip(relative, 0, FARTHEST).astype(np.float32) ** 2)
     return np.exp(nearness - RANK_POWER * np.log(((1 + places) * (1 + back)).astype(np.float32)))
 
 
@@ -45,7 +54,7 @@ def by_correlation(edges: Block, own_profiles: Block, profiles: Sparse, k: int, 
 def mutual(edges: Block, back: Array) -> Block:
     """Weaken each edge by its place in the lists of both its ends."""
     k = edges.items.shape[1]
-    places = np.arange(k) + np.where(back < k, back, 2 * k)
+    places = np.arange(k) + np.where(back < k, back / 2, k)
     return Block(edges.items, edges.weights * np.exp(-DECAY / k * places.astype(np.float32)))
 
 

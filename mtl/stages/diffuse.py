@@ -18,14 +18,13 @@ from mtl.tables import Array, Column, Table
 
 CANDIDATES, PROFILE_WIDTH, WALK_WIDTH = 100, 32, 128
 SQUARINGS = 4  # walks of 16 steps
-DISTANCE_SHARPNESS, RANK_SHARPNESS = 2.0, 0.5  # positions in a list grow far faster than distances do
-PROFILE_DAMPING, WALK_DAMPING = 0.4, 0.3  # the power of its ends' total weights that an edge is divided by
-FLATTENING = 0.4  # the power that keeps a few heavy entries from deciding a cosine
+PROFILE_DAMPING, WALK_DAMPING = 0.37, 0.25  # the power of its ends' total weights that an edge is divided by
+PROFILE_POWER, WALK_POWER = 0.3, 0.5  # keep a few heavy entries from deciding a cosine
 PROFILE_SHARE, NEARNESS_SHARE = 0.2, 0.2  # of a score, beside 1 for the walks
 ALWAYS_SCORED, SPARE = 64, 56  # places of the initial list, and candidates beyond L
 COPY = 1e-4  # radii
 BYTES_PER_CANDIDATE = 80
-PEAK_WIDTH, USUAL_GROUP, USUAL_K, K_GROWTH = 0.1, 16, 39, 0.65
+PEAK_WIDTH, USUAL_GROUP, USUAL_K, K_GROWTH = 0.08, 16, 44, 0.72
 
 log = logging.getLogger("mtl")
 
@@ -44,15 +43,19 @@ class Diffusion:
 def diffuse(work: Workspace, nearest: Nearest, k: int | None, from_ranks: bool) -> Diffusion:
     """`k` is each item's number of edges, or None to choose it. `from_ranks` says that distances are positions."""
     count, size = nearest.neighbors.shape
+    if from_ranks:
+        convert = partial(edges.distances_from_places, nearest.neighbors)
+        nearest = Nearest(nearest.neighbors, *work.fill(convert, count, distances=Column(np.float32, size)))
     (radii,) = work.fill(partial(_radii, nearest.distances), count, radii=Column(np.float32))
-    profiles, walks, totals = _correlation_graph(work, nearest, radii, k, from_ranks)
+    profiles, walks, totals = _correlation_graph(work, nearest, radii, k)
     k, width = walks.width, min(WALK_WIDTH, count)
     log.info("rerank: %d edges an item", k)
     for step in range(SQUARINGS):
         damping = (totals, WALK_DAMPING) if step == 0 else None
-        task = partial(_squared, walks, round(1.3 * k), None, width, damping, step == SQUARINGS - 1)
+        power = WALK_POWER if step == SQUARINGS - 1 else None
+        task = partial(_squared, walks, round(1.4 * k), None, width, damping, power)
         walks = Sparse.fill(work, task, count, width)
-    rank = partial(_rank_rows, nearest, profiles, walks)
+    rank = partial(_rank_rows, nearest, profiles, walks, k)
     lists = Lists(*work.fill(rank, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size)))
     return Diffusion(lists, k, radii, profiles, walks)
 
@@ -66,12 +69,12 @@ def diffuse_new(new: Nearest, initial: Nearest, built: Diffusion) -> Lists:
     items, relative = Block(neighbors, relative).reordered(places)
     (theirs,), local = gather([initial.distances], items)
     back = places_by_value(np.take_along_axis(distances, places, axis=1), local, theirs)
-    near = Block(items, edges.affinities(relative, places + 1, back, DISTANCE_SHARPNESS))
+    near = Block(items, edges.affinities(relative, places + 1, back))
     profile = built.profiles.mix(near.first(PROFILE_WIDTH), built.profiles.width).unit()
     graph = edges.by_correlation(near, profile, built.profiles, built.k, 0)
     graph = edges.mutual(graph, np.broadcast_to(np.arange(built.k), graph.items.shape))
     walk = built.walks.mix(graph, built.walks.width).unit()
-    return Lists(*_rank(neighbors, distances / radii[:, None], profile, walk, built.profiles, built.walks))
+    return Lists(*_rank(neighbors, distances / radii[:, None], profile, walk, built.profiles, built.walks, built.k))
 
 
 def automatic_k(work: Workspace, lists: Table) -> int:
@@ -83,16 +86,13 @@ def automatic_k(work: Workspace, lists: Table) -> int:
     return round(USUAL_K * (group / USUAL_GROUP) ** K_GROWTH)
 
 
-def _correlation_graph(
-    work: Workspace, nearest: Nearest, radii: Table, k: int | None, from_ranks: bool
-) -> tuple[Sparse, Sparse, Table]:
+def _correlation_graph(work: Workspace, nearest: Nearest, radii: Table, k: int | None) -> tuple[Sparse, Sparse, Table]:
     """Each item's profile, its edges, and their total weight."""
     count, size = nearest.neighbors.shape
     width = min(max(CANDIDATES, k or 0), edges.CONSIDERED, size)
-    sharpness = RANK_SHARPNESS if from_ranks else DISTANCE_SHARPNESS
-    near, totals = _fill_edges(work, partial(_affinities, nearest, radii, width, sharpness), count, width)
+    near, totals = _fill_edges(work, partial(_affinities, nearest, radii, width), count, width)
     k, width = min(k or automatic_k(work, near.items), width), min(PROFILE_WIDTH, count)
-    task = partial(_squared, near, PROFILE_WIDTH, PROFILE_WIDTH, width, (totals, PROFILE_DAMPING), True)
+    task = partial(_squared, near, PROFILE_WIDTH, PROFILE_WIDTH, width, (totals, PROFILE_DAMPING), PROFILE_POWER)
     profiles = Sparse.fill(work, task, count, width)
     correlated = Sparse.fill(work, partial(_correlated, near, profiles, k), count, k)
     return profiles, *_fill_edges(work, partial(_mutual, correlated), count, k)
@@ -107,14 +107,14 @@ def _radii(distances: Table, rows: slice) -> tuple[Array]:
     return (edges.radii_of(distances[rows]),)
 
 
-def _affinities(nearest: Nearest, radii: Table, width: int, sharpness: float, rows: slice) -> tuple[Array, ...]:
+def _affinities(nearest: Nearest, radii: Table, width: int, rows: slice) -> tuple[Array, ...]:
     neighbors, distances = nearest.neighbors[rows], nearest.distances[rows]
     relative = edges.relative_distances(neighbors, distances, edges.radii_of(distances), radii)
     relative[:, 0] = -np.inf
     places = ascending(relative, width)
     items, relative = Block(neighbors, relative).reordered(places)
     back = edges.places_of_rows(rows, items, nearest.neighbors)
-    return edges.with_loops(Block(items, edges.affinities(relative, places, back, sharpness)))
+    return edges.with_loops(Block(items, edges.affinities(relative, places, back)))
 
 
 def _correlated(near: Sparse, profiles: Sparse, k: int, rows: slice) -> tuple[Array, Array]:
@@ -132,7 +132,7 @@ def _squared(
     depth: int | None,
     width: int,
     damping: tuple[Table, float] | None,
-    is_last: bool,
+    power: float | None,
     rows: slice,
 ) -> tuple[Array, Array]:
     """Rows of the matrix times itself, through each row's first `sources` entries: walks of twice the length."""
@@ -141,18 +141,18 @@ def _squared(
         scales = damping[0][:] ** np.float32(-damping[1])
         own = Block(own.items, own.weights * scales[rows, None] * scales[own.items] ** 2)
     squared = matrix.mix(own, width, depth, scales)
-    return (squared.unit(FLATTENING) if is_last else squared).packed()
+    return (squared.unit(power) if power else squared).packed()
 
 
-def _rank_rows(nearest: Nearest, profiles: Sparse, walks: Sparse, rows: slice) -> tuple[Array, Array]:
+def _rank_rows(nearest: Nearest, profiles: Sparse, walks: Sparse, k: int, rows: slice) -> tuple[Array, Array]:
     distances = nearest.distances[rows]
     relative = distances / edges.radii_of(distances)[:, None]
     relative[:, 0] = 0
-    return _rank(nearest.neighbors[rows], relative, profiles[rows], walks[rows], profiles, walks)
+    return _rank(nearest.neighbors[rows], relative, profiles[rows], walks[rows], profiles, walks, k)
 
 
 def _rank(
-    neighbors: Array, relative: Array, profile: Block, walk: Block, profiles: Sparse, walks: Sparse
+    neighbors: Array, relative: Array, profile: Block, walk: Block, profiles: Sparse, walks: Sparse, k: int
 ) -> tuple[Array, Array]:
     """Score the items that walks reach, and the start of the initial list. Its rest fills up short lists."""
     size, is_copy = neighbors.shape[1], relative < COPY
@@ -160,10 +160,11 @@ def _rank(
     places = np.arange(size)
     priorities = np.where(is_copy | (places < ALWAYS_SCORED), 100, 1e-20) * (size - places)
     reached = walks.mix(walk, min(size + SPARE, len(walks)), seeds=Block(neighbors, priorities))
-    nearness = np.where(is_copy, np.inf, NEARNESS_SHARE * np.exp(-2 * relative))
+    local = np.clip(USUAL_K / k, 1, 3) ** 2  # in small classes, the nearest items say more than long walks do
+    nearness = np.where(is_copy, np.inf, local * NEARNESS_SHARE * np.exp(-2 * relative))
     places = places_in(neighbors, reached.items, len(walks))
     scores = np.take_along_axis(np.pad(nearness, ((0, 0), (0, 1))), places, axis=1)
-    scores += walks.dot(walk, reached.items) + PROFILE_SHARE * profiles.dot(profile, reached.items)
-    scores = np.where(reached.weights > 0, np.minimum(scores / (1 + PROFILE_SHARE + NEARNESS_SHARE), 1), -1)
+    scores += walks.dot(walk, reached.items) + local * PROFILE_SHARE * profiles.dot(profile, reached.items)
+    scores = np.where(reached.weights > 0, np.minimum(scores / (1 + local * (PROFILE_SHARE + NEARNESS_SHARE)), 1), -1)
     items, scores = Block(reached.items, scores).reordered(ascending(-scores, size))
     return items, scores.astype(np.float32)
