@@ -33,14 +33,16 @@ class Search:
 
     @cached_property
     def discount(self) -> Array:
-        """Shrinks each standardised column by how often it is repeated: the sum of its squared correlations.
+        """Divides each standardised column by its range, and by how often it is repeated: its squared correlations.
 
-        A large block of similar columns then does not outweigh a small block of distinct ones.
+        Standardising inflates a column that is rarely non-zero, and lets a large block of similar columns outweigh a
+        small block of distinct ones.
         """
-        return np.maximum(np.square(self.x.T @ self.x / len(self.x)).sum(axis=0, dtype=np.float64), 1) ** -0.5
+        repeats = np.square(self.x.T @ self.x / len(self.x)).sum(axis=0, dtype=np.float64)
+        return 1 / np.maximum(repeats * np.ptp(self.x, axis=0), 1)
 
     def best_of(self, start: Candidate, setting: str, values: Sequence[Any]) -> Candidate:
-        return max((replace(start, **{setting: value}) for value in values), key=self._score)
+        return max((replace(start, **{setting: value}) for value in values), key=self.score)
 
     def climb(self, start: Candidate, setting: str, ladder: Sequence[Any]) -> Candidate:
         """Step up the ladder while that is better, and if it is not, down."""
@@ -48,7 +50,7 @@ class Search:
         best = start
         for values in (ladder[place + 1 :], ladder[:place][::-1]):
             for value in values:
-                if self._score(step := replace(best, **{setting: value})) <= self._score(best):
+                if self.score(step := replace(best, **{setting: value})) <= self.score(best):
                     break
                 best = step
             if best != start:
@@ -67,7 +69,7 @@ class Search:
                 self._solved[key].append((fold, z, strengths(solution.eigenvalues).astype(np.float32)))
         return [(fold, (z * weights if candidate.weighted else z)[:, :size]) for fold, z, weights in self._solved[key]]
 
-    def _score(self, candidate: Candidate) -> float:
+    def score(self, candidate: Candidate) -> float:
         if candidate not in self._scores:
             scores = (
                 board_score(z, fold) if self.labels is None else vote_score(z, fold, self.labels)

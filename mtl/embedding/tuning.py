@@ -1,6 +1,6 @@
 """eta and the number of dimensions, chosen on held-out items of a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -63,11 +63,11 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count:
     best = Candidate(FIRST_RIDGES[0] if isinstance(settings.eta, str) else settings.eta, size)
     if relative:
         best = search.best_of(best, "ridge", FIRST_RIDGES)
-        if not wide and method in ("lfda-side", "fda"):
-            best = search.best_of(best, "discounted", (False, True))
-        best = search.climb(best, "ridge", RIDGES)
         if labels is not None:
             best = search.best_of(best, "weighted", (False, True))
+        # Each scaling of the columns has its own best ridge.
+        scalings = (False, True) if not wide and method in ("lfda-side", "fda") else (False,)
+        best = max((search.climb(replace(best, discounted=one), "ridge", RIDGES) for one in scalings), key=search.score)
     best = search.climb(best, "dimensions", sizes)
     if not relative:
         return Tuned(Ridge(best.ridge), best.dimensions, search.trials(best))
