@@ -45,7 +45,7 @@ def test_noise_of_any_dimension_is_left_out(width):
 @pytest.mark.parametrize(("classes", "members"), [(200, 3), (30, 20), (6, 100)])
 @pytest.mark.parametrize("width", [2, 16, 64])
 def test_noise_costs_nothing_with_classes_of_any_size(classes, members, width):
-    points, labels = blobs(classes, members, 0.8)
+    points, labels = blobs(classes, members, 0.6)
     noise = np.random.default_rng(1).normal(size=(len(labels), width))
     assert quality([noise, points], labels) > quality(points, labels) - 1
 
