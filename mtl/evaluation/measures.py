@@ -75,8 +75,3 @@ def mean_average_precision(lists: NDArray, labels: NDArray) -> float:
 def precision_at(lists: NDArray, labels: NDArray, k: int) -> float:
     """The percentage of the first k places that hold the query's class."""
     return float(Hits.of(lists, labels).precision(k).mean())
-
-
-def recall_at(lists: NDArray, labels: NDArray, k: int) -> float:
-    """The percentage of the query's class that its first k places hold. At 40 this is the bull's eye score."""
-    return float(Hits.of(lists, labels).recall(k).mean())

@@ -7,7 +7,6 @@ from PIL import Image
 
 import mtl
 from mtl.cli import main
-from mtl.cli.compare import compare
 from mtl.evaluation.measures import mean_average_precision
 from mtl.reporting import sweep
 from mtl.variant import scratch_stages
@@ -108,7 +107,7 @@ def test_the_graph_is_the_index_s_own_or_built_for_its_first_items(tmp_path, mon
 def test_a_comparison_that_was_run_is_shown(browser, tmp_path):
     index = build(tmp_path, FEATURES, LABELS)
     (config := tmp_path / "c.toml").write_text('output="index.zarr"\ninput={features="features.npy",items="items.csv"}')
-    result = json.loads(CliRunner().invoke(compare, [str(config), "--splits", "2", "--json"]).stdout)
+    result = json.loads(CliRunner().invoke(main, ["compare", str(config), "--splits", "2", "--json"]).stdout)
     browser.get(report(index, tmp_path / "report.html").as_uri())
     assert select(browser, "#comparison td:first-child") == list(result["methods"])
     assert select(browser, "#comparison td")[1].startswith(f"{result['methods']['raw']['linear']['accuracy']:.1f}")
