@@ -31,7 +31,7 @@ from mtl.evaluation.reranking import Descriptor, descriptors
 from mtl.stages import diffuse
 from mtl.tables import Array
 
-MEAN_TARGET, FASHION_TARGET, HELD_OUT_TARGET, FOLDS = 61.0, 56.5, 0.8, 5
+MEAN_TARGET, FASHION_TARGET, HELD_OUT_TARGET, FOLDS = 61.0, 56.5, 0.8, 10
 UDLF_FUSION = {
     ("mpeg7/angle_fourier", "mpeg7/centroid_fourier"): 78.26,
     ("soccer/acc", "soccer/bic"): 47.49,
@@ -40,7 +40,7 @@ UDLF_FUSION = {
 }
 
 
-def _uncorrelated(near: Block, own_profiles: Block, profiles: Any, k: int, fixed: int) -> Block:
+def _uncorrelated(near: Block, own_profiles: Block, profiles: Any, k: int) -> Block:
     return Block(near.items, near.weights**edges.AFFINITY_POWER).first(k)
 
 
@@ -169,12 +169,12 @@ def _precision(lists: Array, wanted: Array, labels: Array, own: int) -> float:
 
 
 def _held_out_gains(one: Descriptor, folder: Path) -> tuple[float, float, float]:
-    """The gains of some items inside the index and held out of it, a tenth at a time, and seconds a query."""
+    """The gains of items inside the index and held out of it, a tenth at a time, and seconds a query."""
     values, labels, gains, seconds = np.asarray(one.values[:]), one.labels, np.zeros(2), 0.0
     for sign, method in ((-1, "none"), (1, "auto")):
         inside = lists_of(one, method=method)[:, 1:]
         for fold in range(FOLDS):
-            is_new = np.arange(len(labels)) % 10 == fold
+            is_new = np.arange(len(labels)) % FOLDS == fold
             np.save(folder / "kept.npy", values[~is_new])
             settings = {"neighbors": {"metric": one.metric}, "rerank": {"method": method}}
             with tempfile.TemporaryDirectory(dir=folder) as output:

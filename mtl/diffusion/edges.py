@@ -42,11 +42,11 @@ def affinities(relative: Array, places: Array, back: Array) -> Array:
     return np.exp(nearness - RANK_POWER * np.log(((1 + places) * (1 + back)).astype(np.float32)))
 
 
-def by_correlation(edges: Block, own_profiles: Block, profiles: Sparse, k: int, fixed: int) -> Block:
-    """The k edges whose ends have the most alike profiles, in that order, after the first `fixed` of each row."""
+def by_correlation(edges: Block, own_profiles: Block, profiles: Sparse, k: int) -> Block:
+    """The k edges whose ends have the most alike profiles, in that order, after each item's edge to itself."""
     correlations = profiles.dot(own_profiles, edges.items)
     keys = -correlations.astype(np.float64)
-    keys[:, :fixed] = -np.inf
+    keys[:, 0] = -np.inf
     strengths = np.maximum(correlations, 1e-6) ** CORRELATION_POWER * edges.weights**AFFINITY_POWER
     return Block(edges.items, strengths).reordered(ascending(keys, k))
 

@@ -17,14 +17,16 @@ from mtl.runtime.workspace import RowTask, Workspace
 from mtl.tables import Array, Column, Table
 
 CANDIDATES, PROFILE_WIDTH, WALK_WIDTH = 100, 32, 128
-SQUARINGS = 4  # walks of 16 steps
+SQUARINGS, SOURCES_PER_EDGE = 4, 1.4  # walks of 16 steps, each doubling through 1.4 k items
 PROFILE_DAMPING, WALK_DAMPING = 0.37, 0.25  # the power of its ends' total weights that an edge is divided by
 PROFILE_POWER, WALK_POWER = 0.3, 0.5  # keep a few heavy entries from deciding a cosine
+NEW_ITEM_POWER = 0.6  # of affinities, as the shares of a new item's neighbours
 PROFILE_SHARE, NEARNESS_SHARE = 0.2, 0.2  # of a score, beside 1 for the walks
 ALWAYS_SCORED, SPARE = 64, 56  # places of the initial list, and candidates beyond L
 COPY = 1e-4  # radii
 BYTES_PER_CANDIDATE = 80
-PEAK_WIDTH, USUAL_GROUP, USUAL_K, K_GROWTH = 0.08, 16, 44, 0.72
+PEAK_WIDTH = 0.08  # a closure this much below the highest counts 1 / e as much
+USUAL_GROUP, USUAL_K, K_GROWTH = 16, 44, 0.72
 
 log = logging.getLogger("mtl")
 
@@ -53,7 +55,7 @@ def diffuse(work: Workspace, nearest: Nearest, k: int | None, from_ranks: bool) 
     for step in range(SQUARINGS):
         damping = (totals, WALK_DAMPING) if step == 0 else None
         power = WALK_POWER if step == SQUARINGS - 1 else None
-        task = partial(_squared, walks, round(1.4 * k), None, width, damping, power)
+        task = partial(_squared, walks, round(SOURCES_PER_EDGE * k), None, width, damping, power)
         walks = Sparse.fill(work, task, count, width)
     rank = partial(_rank_rows, nearest, profiles, walks, k)
     lists = Lists(*work.fill(rank, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size)))
@@ -65,15 +67,13 @@ def diffuse_new(new: Nearest, initial: Nearest, built: Diffusion) -> Lists:
     neighbors, distances = new.neighbors[:], new.distances[:]
     radii = edges.radii_of(np.pad(distances, ((0, 0), (1, 0))))
     relative = edges.relative_distances(neighbors, distances, radii, built.radii)
-    places = ascending(relative, min(max(CANDIDATES, built.k), relative.shape[1]))
+    places = ascending(relative, min(max(PROFILE_WIDTH, built.k), relative.shape[1]))
     items, relative = Block(neighbors, relative).reordered(places)
     (theirs,), local = gather([initial.distances], items)
     back = places_by_value(np.take_along_axis(distances, places, axis=1), local, theirs)
-    near = Block(items, edges.affinities(relative, places + 1, back))
+    near = Block(items, edges.affinities(relative, places + 1, back)).unit(NEW_ITEM_POWER)
     profile = built.profiles.mix(near.first(PROFILE_WIDTH), built.profiles.width).unit()
-    graph = edges.by_correlation(near, profile, built.profiles, built.k, 0)
-    graph = edges.mutual(graph, np.broadcast_to(np.arange(built.k), graph.items.shape))
-    walk = built.walks.mix(graph, built.walks.width).unit()
+    walk = built.walks.mix(near.first(built.k), built.walks.width).unit()
     return Lists(*_rank(neighbors, distances / radii[:, None], profile, walk, built.profiles, built.walks, built.k))
 
 
@@ -118,7 +118,7 @@ def _affinities(nearest: Nearest, radii: Table, width: int, rows: slice) -> tupl
 
 
 def _correlated(near: Sparse, profiles: Sparse, k: int, rows: slice) -> tuple[Array, Array]:
-    return edges.by_correlation(near[rows], profiles[rows], profiles, k, 1).packed()
+    return edges.by_correlation(near[rows], profiles[rows], profiles, k).packed()
 
 
 def _mutual(correlated: Sparse, rows: slice) -> tuple[Array, ...]:
@@ -135,7 +135,10 @@ def _squared(
     power: float | None,
     rows: slice,
 ) -> tuple[Array, Array]:
-    """Rows of the matrix times itself, through each row's first `sources` entries: walks of twice the length."""
+    """Rows of the matrix times itself, through each row's first `sources` entries: walks of twice the length.
+
+    `damping` first divides each entry by a power of its two items' totals. `power` finishes rows for cosines.
+    """
     own, scales = matrix[rows].first(sources), None
     if damping:
         scales = damping[0][:] ** np.float32(-damping[1])
