@@ -1,6 +1,6 @@
 """Speed of `gist`, and quality of the descriptors on labelled images. Exits 1 if a target is missed.
 
-python benchmarks/descriptors.py [--data FOLDER]
+python -m benchmarks.descriptors [--data FOLDER]
 
 FOLDER holds soccer/ (items.csv, images/) and mpeg7/ (items.csv, images.zip); an item's id names its image.
 """

@@ -7,7 +7,6 @@ Speed is measured on simulated features and boards. metric-learn is timed if it 
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -23,11 +22,12 @@ from sklearn.utils import check_array, check_X_y
 from sknetwork.clustering import get_modularity
 
 from benchmarks.pins import simulated_pins
+from benchmarks.speed.measure import timed
+from jobs.collections_folder import descriptors
 from mtl import SideInfoLFDA
 from mtl.config import Columns, Embed
 from mtl.embedding.clusters import compiled_louvain, python_louvain
 from mtl.embedding.side import board_matrix, side_matrix
-from mtl.evaluation.reranking import descriptors
 from mtl.inputs.items import read_items
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
@@ -43,11 +43,6 @@ from mtl.tables import Array
 Row = tuple[str, str, str, bool]  # what, measured, target, met
 # Items to train, and half a point under the best 25-NN accuracy of any method with eta chosen in hindsight.
 ACCURACY_TARGETS = {"movielens": (2230, 46.4), "spotify": (3000, 47.2)}
-
-
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return call(), time.perf_counter() - started
 
 
 def simulated(count: int, width: int) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """What blending pins does to lists, in Markdown. No label reaches the ranking. Exits 1 if a target is missed.
 
-python benchmarks/pins.py [--data FOLDER] [--items N]
+python -m benchmarks.pins [--data FOLDER] [--items N]
 
 FOLDER holds collections, each with features.npy, items.csv (id, label) and pins.csv.
 """

@@ -24,10 +24,10 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 import mtl
 from benchmarks.speed.inputs import Inputs
+from jobs.collections_folder import Descriptor, descriptors
 from mtl.diffusion import edges
 from mtl.diffusion.sparse import Block
 from mtl.evaluation.measures import Hits, mean_average_precision, precision_at
-from mtl.evaluation.reranking import Descriptor, descriptors
 from mtl.stages import diffuse
 from mtl.tables import Array
 

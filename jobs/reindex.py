@@ -1,4 +1,4 @@
-"""A frequent job from Python: python jobs/reindex.py CONFIG.toml"""
+"""A frequent job from Python: python -m jobs.reindex CONFIG.toml"""
 
 import json
 import logging

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from mtl.evaluation.reranking import descriptors
+from jobs.collections_folder import descriptors
 from mtl.reporting.plots import draw_curves, figure
 
 

@@ -7,9 +7,9 @@ from typing import BinaryIO
 import click
 import numpy as np
 
+from jobs.collections_folder import descriptors
 from mtl.evaluation.change import Change
 from mtl.evaluation.measures import BULLS_EYE_DEPTH
-from mtl.evaluation.reranking import descriptors
 
 
 @click.command(help=__doc__)

@@ -1,4 +1,17 @@
-from mtl.cli import main
+import atexit
+import gc
+import os
+
+
+def start() -> None:
+    """The command as a process of its own, where start-up is most of a small job."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask owns the cores, so no pool need start
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)
+    from mtl.cli import main
+
+    main(prog_name="mtl")
+
 
 if __name__ == "__main__":
-    main(prog_name="mtl")
+    start()

@@ -13,11 +13,12 @@ SAMPLE_RUNS, RUN_ITEMS, TOP = 16, 16, 10
 
 
 def refuse_collapse(live: Manifest, counts: dict[str, int], inputs: dict[str, list[dict[str, Any]]]) -> None:
-    """Refuse far fewer items or pins than are live. Pins that are no longer configured were dropped on purpose."""
-    for kind, files in (("items", next(iter(inputs.values()))), ("pins", inputs.get("pins"))):
+    """Refuse far fewer items or pins than are live. A file that is no longer configured was dropped on purpose."""
+    counted = {"items": next(iter(inputs.values())), "item_rows": inputs.get("items"), "pins": inputs.get("pins")}
+    for kind, files in counted.items():
         if files and counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
             raise InputError(
-                f"{files[0]['path']}: gives {counts[kind]:,} {kind}, and the live version has "
+                f"{files[0]['path']}: gives {counts[kind]:,} {kind.replace('_', ' ')}, and the live version has "
                 f"{live['counts'][kind]:,}. It stays live; if the drop is meant, pass --allow-shrink"
             )
 
@@ -45,10 +46,14 @@ def top_ten_change(old: Index, new: Index) -> float | None:
     return float(np.mean(shares)) if shares else None
 
 
+def input_hashes(inputs: dict[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
+    return {f"input.{key}": [file["sha256"] for file in files] for key, files in inputs.items()}
+
+
 def _flat(manifest: Manifest) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, section in manifest["settings"].items():
         flat |= (
             {f"{name}.{key}": value for key, value in section.items()} if isinstance(section, dict) else {name: section}
         )
-    return flat | {f"input.{key}": [file["sha256"] for file in files] for key, files in manifest["inputs"].items()}
+    return flat | input_hashes(manifest["inputs"])

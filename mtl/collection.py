@@ -27,6 +27,13 @@ class Collection:
     pins: Pins | None  # None also for a file without rows
     sources: dict[str, list[Source]]  # by key of [input]
     skipped: list[dict[str, Any]]  # the file, row and id of each invalid row of features
+    item_rows: int  # of the items file, which may cover only some of the items
+    feature_names: tuple[Texts | None, ...]  # of each descriptor's columns
+
+    @property
+    def counts(self) -> dict[str, int]:
+        pins = len(self.pins.item) if self.pins else 0
+        return {"items": len(self.catalogue.ids), "item_rows": self.item_rows, "pins": pins}
 
     def describe(self) -> dict[str, list[dict[str, Any]]]:
         """What an index records about its inputs. It holds no credentials."""
@@ -54,7 +61,7 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
     if given.items:
         items = run_stage("items", ingest_items, sources["items"][0], _only(given.columns, *ITEM_COLUMNS))
     descriptors = _ingest(given, sources, items, run_stage)
-    items_name = sources["items"][0].name if items else ""
+    items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
     ids_name, ids = _choose_ids(descriptors, items, items_name)
     if ids is None:
         items = run_stage("items", number_items, len(descriptors[0][1].values))
@@ -72,7 +79,8 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
     if given.pins:
         settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days
         pins = run_stage("pins", ingest_pins, sources["pins"][0], items.ids, *settings)
-    return Collection(tuple(spaces), items, pins if pins and len(pins.item) else None, sources, skipped)
+    pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
+    return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
 
 
 def _find_sources(given: Input) -> dict[str, list[Source]]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mtl.changes import input_hashes
 from mtl.collection import load_collection
 from mtl.config import Config
 from mtl.errors import InputError
@@ -21,11 +22,10 @@ def run_comparison(
     if not 1 <= descriptor <= config.input.descriptors:
         raise InputError(f"there is no descriptor {descriptor}; the config has {config.input.descriptors}")
     store = IndexStore.claim(config.output)
-    with open_runner(config.cluster, progress=progress) as runner:
+    with lock.writing(store.root), open_runner(config.cluster, progress=progress) as runner:
         stages = StageStore(runner, store.root)
         try:
-            with lock.writing(store.root):
-                collection = load_collection(config, stages)
+            collection = load_collection(config, stages)
             labels = None if collection.catalogue.labels is None else collection.catalogue.labels[:]
             space = collection.spaces[descriptor - 1]
             runner.progress.start("compare")
@@ -35,5 +35,5 @@ def run_comparison(
         finally:
             runner.progress.finish()
             stages.release()
-    store.attach(ATTACHMENT, result)
+    store.attach(ATTACHMENT, {"inputs": input_hashes(collection.describe()), "result": result})
     return result

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtl.errors import InputError
-from mtl.model import Catalogue, Lists, Order, Pins, Space
+from mtl.model import Catalogue, Lists, Order, Pins, Space, Texts
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
 from mtl.tables import Array, Table
@@ -73,6 +73,11 @@ class Index:
     @cached_property
     def pins(self) -> Pins | None:
         return self._stored("pins", Pins)
+
+    @cached_property
+    def feature_names(self) -> tuple[Texts | None, ...]:
+        """For each descriptor, the names of its columns, if its file had them."""
+        return self._stored("feature_names", tuple[Texts | None, ...])
 
     def view(self, table: Table, holds_positions: bool = False) -> InputOrderView:
         """A table of this version, such as `built.ranking.initial.neighbors`, by input row."""

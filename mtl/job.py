@@ -50,7 +50,7 @@ def run(
     config = config if isinstance(config, Config) else load(config)
     planned = make_plan(config)
     planned.check_disk(Folder.at(config.output))
-    check_destination(config.export)
+    check_destination(config.export, Folder.at(config.output))
     store = IndexStore.claim(config.output)
     with lock.writing(store.root) as check_lock:
         try:
@@ -81,13 +81,12 @@ def _update(
     live, stages = _live(store), StageStore(runner, store.root)
     try:
         collection = load_collection(config, stages)
-        counts = {"items": len(collection.catalogue.ids), "pins": len(collection.pins.item) if collection.pins else 0}
-        if live and not allow_shrink:
-            changes.refuse_collapse(live.manifest, counts, collection.describe())
+        if not allow_shrink and (previous := live.manifest if live else store.newest_readable()):
+            changes.refuse_collapse(previous, collection.counts, collection.describe())
         kept = _projections_to_keep(live, config, runner) if live and refresh else ()
         built = build(stages, collection.spaces, collection.catalogue.labels, collection.pins, config, kept)
 
-        started, manifest = time.perf_counter(), _manifest(config, collection, built, counts)
+        started, manifest = time.perf_counter(), _manifest(config, collection, built)
         changed = not live or any(live.manifest[key] != value for key, value in manifest.items())
         tables = records.tables_in(manifest["data"], store.root)
         if faults := damage(runner, (table for table in tables if table.path.rpartition("/")[0] not in stages.checked)):
@@ -100,7 +99,7 @@ def _update(
         hand_off(index, config.export)
         check_lock()
         store.prune(config.retention.versions, config.retention.hours)
-        prune_hand_off(config.export, store.kept())
+        prune_hand_off(config.export, store.root, store.kept())
     finally:
         stages.release()
     runs = [*stages.runs.values(), StageRun("publish", time.perf_counter() - started, reused=not changed)]
@@ -109,7 +108,7 @@ def _update(
         "output": str(store.root),
         "version": index.version,
         "published": changed,
-        **counts,
+        **collection.counts,
         "unknown_pins": collection.pins.unknown if collection.pins else 0,
         "skipped": collection.skipped,
         "recall": min((one.cells.recall for one in built.ranking.searched if one.cells), default=1.0),
@@ -137,11 +136,12 @@ def _projections_to_keep(live: Index, config: Config, runner: Runner) -> tuple[P
     return live.built.projections if same and not damage(runner, tables) else ()
 
 
-def _manifest(config: Config, collection: Collection, built: Built, counts: dict[str, int]) -> Manifest:
+def _manifest(config: Config, collection: Collection, built: Built) -> Manifest:
     """What a version is. Two runs that agree on all of it have built the same version."""
     data = {
         "catalogue": collection.catalogue,
         "spaces": collection.spaces,
+        "feature_names": collection.feature_names,
         "pins": collection.pins,
         "order": built.ranking.searched[0].order,
         "lists": built.lists,
@@ -149,7 +149,7 @@ def _manifest(config: Config, collection: Collection, built: Built, counts: dict
     }
     settings = redact(config.model_dump_json(exclude={"cluster"}, indent=0))
     described = {"inputs": collection.describe(), "skipped": collection.skipped, "data": records.encode(data)}
-    return {"settings": json.loads(settings), "counts": counts, **json.loads(json.dumps(described))}
+    return {"settings": json.loads(settings), "counts": collection.counts, **json.loads(json.dumps(described))}
 
 
 def _history(store: IndexStore, manifest: Manifest, live: Index | None, stages: StageStore) -> Manifest:

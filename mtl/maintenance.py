@@ -3,7 +3,7 @@
 from typing import Any
 
 from mtl.errors import DamagedIndexError, InputError
-from mtl.exports.hand_off import hand_off, prune_hand_off
+from mtl.exports.hand_off import check_destination, hand_off, prune_hand_off
 from mtl.index import Index
 from mtl.storage import lock, records
 from mtl.storage.versions import FORMAT, IndexStore
@@ -39,6 +39,7 @@ def rollback(location: str, version: int | None = None) -> int:
             export = Index(store, store.manifest()).config.export  # where serving reads today
         except DamagedIndexError:
             export = index.config.export
+        check_destination(export, store.root)
         store.point_at(version)
         hand_off(index, export)
     return version
@@ -52,7 +53,7 @@ def prune(location: str, keep: int | None = None, hours: float | None = None) ->
         if hours is None:
             hours = 0 if keep else config.retention.hours
         removed = store.prune(keep or config.retention.versions, hours)
-        prune_hand_off(config.export, store.kept())
+        prune_hand_off(config.export, store.root, store.kept())
     return removed
 
 

@@ -18,8 +18,6 @@ from mtl.stages.neighbors import align, find_neighbors, neighbors_of_new
 from mtl.stages.rerank import closeness, rank_by_distance, rank_by_graph, rank_new_by_graph
 from mtl.tables import Array
 
-PAPER_K = 25
-
 
 @dataclass(frozen=True)
 class Ranking:
@@ -64,7 +62,7 @@ def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) 
 def correlation_graph(
     run_stage: RunStage, searched: tuple[Searched, ...], initial: Nearest, settings: Rerank
 ) -> tuple[Graph, Components]:
-    k, sweep = PAPER_K if settings.k == "auto" else settings.k, Sweep.of(settings.thresholds)
+    k, sweep = settings.paper_k, Sweep.of(settings.thresholds)
     space, rows = _graph_space(searched, initial), searched[0].order.rows
     graph = run_stage("graph", build_graph, space, initial.neighbors, k, settings.correlation, sweep)
     return graph, run_stage("components", find_components, graph, rows, initial.neighbors.shape[1], settings.variant)

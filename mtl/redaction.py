@@ -2,7 +2,10 @@
 
 import re
 
-_SECRETS = re.compile(r"(?<=://)(?:[^/\s:@]*:[^\s@]*|[^/\s]*)@|\?[\w.%-]+=[^\s'\"]*")
+_SECRETS = re.compile(
+    # Azure's URLs put a container, not a user, before the @.
+    r"(?<=://)(?:[^/\s:@]*:[^\s@]*@(?:[^/\s]*@)?|(?<!abfs://)(?<!abfss://)(?<!az://)[^/\s]*@)|\?[\w.%-]+=[^\s'\"]*"
+)
 
 
 def redact(text: str) -> str:

@@ -14,6 +14,7 @@ from benchmarks.speed import measure
 from benchmarks.speed.measure import GRAPH, Bench, Row, median_seconds, timed
 from mtl.evaluation.evaluate import evaluate
 from mtl.exports.files import export_file
+from mtl.variant import scratch_stages
 
 SIZES = (5000, 100_000)
 HARD_ITEMS = 50_000
@@ -49,6 +50,11 @@ def _run(output: Path, given: dict[str, Any], client: Client | None) -> float:
     return timed(partial(mtl.run, {"output": output, "input": given}, client=client))[1]
 
 
+def _evaluate(index: mtl.Index) -> None:
+    with scratch_stages(index) as stages:
+        evaluate(index, stages)
+
+
 def _reading(bench: Bench, features: np.ndarray) -> Iterator[Row]:
     location, work = bench.index("feature"), bench.inputs.work
     index = mtl.open_index(location)
@@ -58,7 +64,7 @@ def _reading(bench: Bench, features: np.ndarray) -> Iterator[Row]:
             ["export", location, work / "out.parquet", "--top=20"],
             partial(export_file, index, str(work / "out.parquet"), 20),
         ),
-        "evaluate, with hold-out builds": (["evaluate", location], partial(evaluate, index)),
+        "evaluate, with hold-out builds": (["evaluate", location], partial(_evaluate, index)),
         "query by id": (["query", location, "item-7"], partial(index.query, "item-7")),
         "query, 1,000 new items": (["query", location, "--features", work / "new.npy"], partial(index.search, new)),
     }

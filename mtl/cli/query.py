@@ -21,7 +21,10 @@ def query(location: str, ids: tuple[str, ...], features: tuple[str, ...], top: i
     else:
         from mtl.inputs.matrices import read_features
 
-        arrays, named = zip(*(read_features(file, index.config.input.columns) for file in features), strict=True)
+        if len(features) != len(index.spaces):
+            raise click.UsageError(f"give --features once for each of the index's {len(index.spaces)} descriptors")
+        read = map(read_features, features, [index.config.input.columns] * len(features), index.feature_names)
+        arrays, named = zip(*read, strict=True)
         if len({tuple(names) for names in named if names}) > 1:
             raise click.UsageError("the --features files must list the same ids in the same order")
         names = next(filter(None, named), map(str, range(len(arrays[0]))))

@@ -1,6 +1,7 @@
 """Describes every image of a folder or zip, and writes the files that `mtl run` needs."""
 
 import csv
+import hashlib
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -21,6 +22,7 @@ from mtl.runtime.runner import Runner
 IMAGES_PER_TASK = 16
 IMAGES_IN_MEMORY = 16_384
 SKIPS_LOGGED = 20
+RECEIPT = ".described"
 CONFIG = """\
 output = "index.zarr"
 
@@ -46,6 +48,7 @@ def describe_collection(source: Path, descriptor_name: str, output: Path, runner
     """Write features.npy, items.csv, skipped.csv and config.toml into `output`, once all of them are complete."""
     names, source = find_images(source), source.resolve()
     descriptor = find_descriptor(descriptor_name)
+    _refuse_users_files(output)
     try:
         output.mkdir(parents=True, exist_ok=True)
         staging = TemporaryDirectory(prefix=".describing-", dir=output)
@@ -64,6 +67,8 @@ def describe_collection(source: Path, descriptor_name: str, output: Path, runner
             log.warning('kept your %s: its neighbors.metric should be "%s"', output / "config.toml", descriptor.metric)
         else:
             (draft / "config.toml").write_text(CONFIG.format(metric=descriptor.metric))
+        _refuse_users_files(output)
+        (draft / RECEIPT).write_text(_digest(draft / "items.csv"))
         _publish(draft, output)
     return Described(len(kept), dimensions, descriptor.metric, skipped)
 
@@ -146,6 +151,18 @@ def _write_csv(path: Path, header: list[str], rows: Iterable[Sequence[str]]) -> 
         csv.writer(file).writerows([header, *rows])
 
 
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _refuse_users_files(output: Path) -> None:
+    """Only what an earlier description wrote, and nobody has edited since, is replaced."""
+    receipt = (output / RECEIPT).read_text() if (output / RECEIPT).is_file() else None
+    for path in (output / name for name in ("items.csv", "features.npy", "skipped.csv")):
+        if path.exists() and (receipt is None or (path.name == "items.csv" and _digest(path) != receipt)):
+            raise InputError(f"{path}: is not as `mtl describe` wrote it; move it, or choose another --output")
+
+
 def _is_edited(config: Path) -> bool:
     ours = [CONFIG.format(metric=metric) for metric in METRICS]
     return config.exists() and config.read_text(errors="replace") not in ours
@@ -153,7 +170,7 @@ def _is_edited(config: Path) -> bool:
 
 def _publish(draft: Path, output: Path) -> None:
     """items.csv goes first and comes back last, so that a crash never pairs old rows with new features."""
-    files = sorted(draft.iterdir(), key=lambda path: path.name == "items.csv")
+    files = sorted(draft.iterdir(), key=lambda path: (path.name == "items.csv", path.name != RECEIPT))
     for path in files:
         with path.open("r+b") as file:
             os.fsync(file.fileno())

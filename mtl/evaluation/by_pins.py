@@ -64,8 +64,10 @@ def _recalls(trials: list[Trial], neighbors: Array) -> Array:
 
 
 def _trials(pins: Pins, count: int, rng: np.random.Generator, seen: Pins | None) -> Iterator[Trial]:
-    boards = _incidence(pins, count).T.tocsr()
-    old = _incidence(seen, count) if seen else None
+    from mtl.embedding.side import board_matrix
+
+    boards = board_matrix(pins, count).T.tocsr()
+    old = board_matrix(seen, count) if seen else None
     old_sizes = np.bincount(old.indices) if old is not None else None
     for board in rng.permutation(np.flatnonzero(np.diff(boards.indptr) > 1))[:MAX_BOARDS_TRIED]:
         fresh = members = boards.indices[boards.indptr[board] : boards.indptr[board + 1]]
@@ -84,9 +86,3 @@ def _repeated(old: "csr_array", old_sizes: Array) -> Array:
     same = (shared > 1) & (shared == np.minimum(old_sizes[boards], old.shape[0]))
     owner = np.repeat(np.arange(old.shape[0]), np.diff(old.indptr))
     return np.bincount(owner, same[which], old.shape[0]) > 0
-
-
-def _incidence(pins: Pins, count: int) -> "csr_array":
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(pins.item), bool), (pins.item[:], pins.board[:])), shape=(count, pins.boards))

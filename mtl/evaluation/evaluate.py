@@ -20,7 +20,6 @@ from mtl.tables import Array, Table
 
 Depth = int | Literal["all"] | None
 Labels = tuple[Array, Texts]  # a code for each item, -1 for none, and the codes' names
-SAME_LABELLING = 0.9  # the share of items that must agree
 log = logging.getLogger("mtl")
 
 
@@ -109,13 +108,14 @@ def _by_labels(index: Index, stages: RunStage, given: Labels | None, wanted: Dep
         return Evaluation(index.built)
     (labels, names), source = scoring, "The given labels" if given else "The items' labels"
     training, trained, basis = None, np.zeros(len(index), bool), f"{source} did not shape the lists."
-    if own and _labels_built(index) and _same_labelling(scoring, own):
-        trained, basis = own[0] >= 0, f"{source} are of the kind that built the index."
+    if own and _labels_built(index):
+        # Even other labels may say the same, as categories do of sub-categories.
+        trained, basis = own[0] >= 0, "Labels built the index."
         if trained[labels >= 0].all():
             training = np.where(hold_out_items(labels, seed), -1, own[0]).astype(np.int32)
             trained, basis = (
                 training >= 0,
-                f"{source} built the index, so a hold-out variant learned from half of them.",
+                "Labels built the index, so a hold-out variant learned from half of the items.",
             )
         basis += f" The {trained.sum():,} items that it learned from are left out of the queries and the lists."
     (depth, size), built = _depth_and_size(index, wanted, int((~trained).sum())), index.built
@@ -130,18 +130,6 @@ def _by_labels(index: Index, stages: RunStage, given: Labels | None, wanted: Dep
 def _own_labels(index: Index) -> Labels | None:
     labels, names = index.catalogue.labels, index.catalogue.label_names
     return None if labels is None or names is None else (labels[:], names)
-
-
-def _same_labelling(first: Labels, second: Labels) -> bool:
-    """Whether the classes of the items that both label go one to one, whatever they are called. True of none."""
-    both = (first[0] >= 0) & (second[0] >= 0)
-    pairs, counts = np.unique(first[0][both].astype(np.int64) << 32 | second[0][both], return_counts=True)
-    for classes in (pairs >> 32, pairs & 0xFFFFFFFF):
-        commonest = np.zeros(classes.max(initial=0) + 1, int)
-        np.maximum.at(commonest, classes, counts)
-        if commonest.sum() < SAME_LABELLING * both.sum():
-            return False
-    return True
 
 
 def _by_pins(index: Index, stages: RunStage, given: Pins | None) -> PinScores | None:

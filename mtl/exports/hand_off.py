@@ -1,6 +1,7 @@
 """The `[export]` section: each version's top lists as Parquet parts, behind one manifest that is replaced last."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection
 from typing import Any
@@ -9,6 +10,7 @@ from mtl.config import Export
 from mtl.errors import DamagedIndexError, InputError
 from mtl.exports.blocks import list_width, shown_blocks
 from mtl.index import Index
+from mtl.redaction import redact
 from mtl.storage import records
 from mtl.storage.folder import TEMPORARY, Folder
 
@@ -18,10 +20,14 @@ RECEIPT = "_manifest.json"  # a version's own copy; Parquet readers pass over na
 VERSION_FOLDER = re.compile(r"v(\d+)-[0-9a-f]{12}")
 
 
-def check_destination(export: Export) -> None:
-    """Refuse a path that holds someone else's file or manifest."""
+def check_destination(export: Export, index_root: Folder) -> None:
+    """Refuse a path that holds someone else's file or manifest, or another index's lists."""
+    if export.path and redact(export.path) != export.path:
+        raise InputError(
+            "export.path: an index records it, so it must hold no credentials; put them in the environment"
+        )
     if export.path:
-        _live_manifest(Folder.at(export.path))
+        _live_manifest(Folder.at(export.path), index_root)
 
 
 def hand_off(index: Index, export: Export) -> None:
@@ -29,18 +35,19 @@ def hand_off(index: Index, export: Export) -> None:
     if not export.path:
         return
     root = Folder.at(export.path)
-    live = _live_manifest(root)
+    live = _live_manifest(root, index.store.root)
     # An index that is rebuilt from nothing counts from 1 again, so the number alone does not identify the lists.
     content = records.fingerprint([index.catalogue, index.order, index.lists, export.top])
     name = f"v{index.version}-{content[:12]}"
     manifest = _intact_receipt(root, name) or _write_parts(index, root, name, export.top)
+    manifest["index"] = _identity(index.store.root)
     if manifest != live:
         root.write(MANIFEST, manifest)
 
 
-def prune_hand_off(export: Export, kept_versions: Collection[int]) -> None:
+def prune_hand_off(export: Export, index_root: Folder, kept_versions: Collection[int]) -> None:
     """Remove the parts of every other version, but never those that the manifest names."""
-    if not export.path or not (live := _live_manifest(root := Folder.at(export.path))):
+    if not export.path or not (live := _live_manifest(root := Folder.at(export.path), index_root)):
         return
     for name in root.names():
         found = VERSION_FOLDER.fullmatch(name)
@@ -48,7 +55,7 @@ def prune_hand_off(export: Export, kept_versions: Collection[int]) -> None:
             root.remove(name)
 
 
-def _live_manifest(root: Folder) -> dict[str, Any] | None:
+def _live_manifest(root: Folder, index_root: Folder) -> dict[str, Any] | None:
     fs, path = root.locate()
     if fs.isfile(path):
         raise InputError(f"{root}: export.path must be a folder, but is a file")
@@ -58,7 +65,16 @@ def _live_manifest(root: Folder) -> dict[str, Any] | None:
         manifest = {}
     if manifest is not None and not (isinstance(manifest, dict) and manifest.get("format") == FORMAT):
         raise InputError(f"{root}/{MANIFEST}: is not one that mtl wrote; remove it or choose another export.path")
+    if manifest and manifest["index"] != _identity(index_root):
+        raise InputError(
+            f"{root}: serves the index {manifest['index']}, not {index_root}. Choose another export.path, "
+            f"or remove {MANIFEST} there to let this index take it over"
+        )
     return manifest
+
+
+def _identity(index_root: Folder) -> str:
+    return os.path.realpath(index_root.url) if index_root.is_local else str(index_root)
 
 
 def _intact_receipt(root: Folder, name: str) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from mtl.errors import InputError
 from mtl.tables import spans
 
 Kind = Literal["features", "distances", "similarities", "lists"]
+NEGATIVE_ROUNDING = 1e-4  # of a row's largest distance, as 1 - cosine in float32 leaves it
 Place = Callable[[int], str]  # from a row of the array to the words that lead a user to it
 
 
@@ -68,7 +69,16 @@ def checked_distances(block: np.ndarray, kind: Kind, place: Place) -> np.ndarray
     if len(bad := invalid_rows(block)):
         raise InputError(f"{place(int(bad[0]))}: {why_invalid(block[bad[0]]).replace('feature', 'column')}")
     if kind == "distances":
-        return block.astype(stored_dtype(block.dtype), copy=False)
+        block = block.astype(stored_dtype(block.dtype), copy=False)
+        if block.min() >= 0:
+            return block
+        if len(bad := np.argwhere(block < -NEGATIVE_ROUNDING * np.abs(block).max(axis=1, keepdims=True))):
+            row, column = bad[0]
+            raise InputError(
+                f"{place(int(row))}: column {column} is {block[row, column]:g}, and a distance cannot be negative. "
+                "If these are similarities or negated ones, give the similarities as input.similarities"
+            )
+        return np.maximum(block, 0)
     # In float32, the subtraction would turn all small similarities into ties.
     return block.max(axis=1, keepdims=True).astype(np.float64) - block
 

@@ -87,11 +87,18 @@ def peek(location: Location, kind: Kind = "features", columns: Columns | None = 
     return rows if kind in ("features", "lists") else width, width, np.dtype(float)
 
 
-def read_features(url: str, columns: Columns | None = None) -> tuple[np.ndarray, list[str] | None]:
-    """A file of features whole, with its ids if it has any: for queries."""
+def read_features(
+    url: str, columns: Columns | None = None, names: Texts | None = None
+) -> tuple[np.ndarray, list[str] | None]:
+    """A file of features whole, with its ids if it has any. Named columns are put in the order of `names`."""
     matrix = open_matrix(locate(url), "features", columns or Columns())
     values = BlockReader(matrix, matrix.shape[0]).read(slice(0, matrix.shape[0]))
     if len(bad := invalid_rows(values)):
         raise InputError(f"{matrix.place(int(bad[0]))}: {why_invalid(values[bad[0]])}")
-    ids = read_ids(matrix)
+    ids, found = read_ids(matrix), list(matrix.parts[0].header.columns)
+    if names and len(found) == matrix.shape[1] and found != (wanted := names.tolist()):
+        places = {name: place for place, name in enumerate(found)}
+        if missing := [name for name in wanted if name not in places]:
+            raise InputError(f"{matrix.name}: has no column {missing[0]!r}, which the index's features have")
+        values = values[:, [places[name] for name in wanted]]
     return np.ascontiguousarray(values, stored_dtype(values.dtype)), None if ids is None else ids.tolist()

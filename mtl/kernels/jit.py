@@ -5,11 +5,11 @@ from typing import Any
 
 import numba
 
+from mtl.kernels.compile_cache import keep_compiled
+
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    compiled.enable_caching()
-    return compiled
+    return keep_compiled(numba.njit(nogil=True, error_model="numpy", **options)(function))
 
 
 def kernel(function: Callable[..., Any]) -> Any:

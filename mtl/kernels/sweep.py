@@ -61,7 +61,7 @@ def best_of_rows(
         seen = np.uint64(size)
         for edge in range(incoming.offsets[row], incoming.offsets[row + 1]):
             source, cap = incoming.ends[edge], worth[incoming.levels[edge]]
-            times = 1 + (direct & (ends[offsets[source]] == lists[row, 0]))
+            times = 2 if direct and ends[offsets[source]] == lists[row, 0] else 1
             for out in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1])):
                 item = np.uint32(ends[out])
                 before = sums[item]

@@ -4,6 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mtl.changes import input_hashes
 from mtl.evaluation import compare_wording, wording
 from mtl.evaluation.evaluate import Evaluation
 from mtl.evaluation.lists import before_and_after
@@ -57,9 +58,11 @@ def _facts(index: Index) -> dict[str, str]:
 
 
 def _comparison(index: Index) -> dict[str, Any] | None:
-    """What `mtl compare` left with the index."""
-    if not (result := index.store.attachment(compare_wording.ATTACHMENT)):
+    """What `mtl compare` left with the index, if it was for the same inputs."""
+    attached = index.store.attachment(compare_wording.ATTACHMENT)
+    if not attached or attached["inputs"] != input_hashes(index.manifest["inputs"]):
         return None
+    result = attached["result"]
     curves = result["curves"]
     return {
         "scope": compare_wording.scope(result),

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from mtl.config import Cluster
 from mtl.errors import MtlError
 from mtl.events import Progress
 from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, default_memory
+from mtl.source_hash import source_hash
 
 Result = TypeVar("Result")
 WORKER_WAIT_SECONDS = 600  # batch schedulers and Kubernetes start workers slowly
@@ -71,10 +73,14 @@ def _start_local(stack: ExitStack, cluster: Cluster) -> LocalCluster:
 def _check_workers(client: Client, memory: int | None) -> Budget:
     def describe(dask_worker: Any) -> tuple[str | None, int | None, int]:
         # Nested, so that it is sent by value and runs where mtl is missing.
+        version = None
         try:
-            from mtl import __version__ as version
+            import mtl
+
+            version = mtl.__version__
+            version += "+" + import_module("mtl.source_hash").source_hash()
         except ImportError:
-            version = None  # type: ignore[assignment]
+            pass
         return version, dask_worker.memory_manager.memory_limit, dask_worker.state.nthreads
 
     if not client.nthreads():
@@ -83,11 +89,11 @@ def _check_workers(client: Client, memory: int | None) -> Budget:
         client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
     except TimeoutError:
         raise MtlError(f"no Dask worker joined the scheduler in {WORKER_WAIT_SECONDS} s") from None
-    budgets = []
+    budgets, own = [], f"{mtl.__version__}+{source_hash()}"
     for worker, (version, limit, threads) in client.run(describe).items():
-        if version != mtl.__version__:
+        if version != own:
             found = f"has mtl {version}" if version else "lacks mtl"
-            raise MtlError(f"worker {worker} {found}; install mtl {mtl.__version__} there")
+            raise MtlError(f"worker {worker} {found}; install mtl {own} there")
         size = min(filter(None, (memory, limit)), default=DEFAULT_BYTES_PER_THREAD * threads)
         if size < MINIMUM_BYTES:
             raise MtlError(f"worker {worker} has {size // 10**6} MB, and needs at least {MINIMUM_BYTES // 10**6} MB")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import dask
 import dask.threaded
@@ -60,13 +60,6 @@ class Runner:
     def call(self, task: Callable[[], Result]) -> Result:
         """One task on a worker, for work that reads features."""
         return self.map(lambda _: task(), [None])[0]
-
-    def compute(self, *collections: Any) -> tuple[Any, ...]:
-        """Compute Dask collections."""
-        if not self.client:
-            return dask.compute(*collections, scheduler="threads", num_workers=self.budget.threads)
-        self.client.run(limit_threads)
-        return dask.compute(*collections, scheduler=self.client)
 
 
 @contextmanager

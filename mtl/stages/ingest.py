@@ -26,6 +26,7 @@ class Ingested:
     values: Table
     ids: Texts | None = None
     invalid: tuple[int, ...] = ()  # rows that hold zeros in place of what the file had
+    names: Texts | None = None  # of the features, where each has a column
 
 
 def ingest_features(work: Workspace, source: Source, columns: Columns, max_invalid_rows: int) -> Ingested:
@@ -42,7 +43,7 @@ def ingest_features(work: Workspace, source: Source, columns: Columns, max_inval
             f"{matrix.place(invalid[0])}: is the first of {len(invalid):,} rows with NaN, infinite or huge values, "
             f"and input.max_invalid_rows is {max_invalid_rows:,}"
         )
-    return Ingested(tables[0], ids, tuple(invalid))
+    return Ingested(tables[0], ids, tuple(invalid), Texts.of(names) if len(names) == matrix.shape[1] else None)
 
 
 def ingest_matrix(work: Workspace, source: Source, kind: checks.Kind, columns: Columns) -> Ingested:

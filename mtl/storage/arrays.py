@@ -38,16 +38,10 @@ class StoredTable:
         return self.shape[0]
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
     def chunk_count(self) -> int:
         return -(-len(self) // self.chunk_rows)
 
     def __getitem__(self, rows: slice) -> Array:
-        if isinstance(rows, tuple):  # as dask.array asks
-            return self[rows[0]][(slice(None), *rows[1:])]
         start, stop, step = rows.indices(len(self))
         if step != 1 or start >= stop:
             return self.take(np.arange(start, stop, step))

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
-import mtl
 from mtl.errors import DamagedIndexError
 from mtl.runtime.runner import Runner
+from mtl.source_hash import source_hash
 from mtl.storage import chunk_cache, records
 from mtl.storage.folder import Folder
 from mtl.storage.verify import damage
@@ -32,7 +32,7 @@ class StageRun:
 
 
 class StageStore:
-    """A `RunStage` that stores results under `root`, and also reuses those under `lender` without writing there."""
+    """A `RunStage` that keeps results under `root`. With a `lender`, it reuses that one's, and `root` is scratch."""
 
     def __init__(self, runner: Runner, root: Folder, lender: Folder | None = None) -> None:
         self.runner, self.root, self.lender = runner, root, lender
@@ -42,7 +42,7 @@ class StageStore:
 
     def __call__(self, name: str, stage: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
         started = time.perf_counter()
-        key = records.fingerprint([mtl.__version__, stage.__module__, stage.__qualname__, args, kwargs])
+        key = records.fingerprint([source_hash(), stage.__module__, stage.__qualname__, args, kwargs])
         path, run = f"{STAGES}/{name}-{key}", self.runs.setdefault(name, StageRun(name))
         self.paths.append(path)
         root = self.lender or self.root
@@ -53,9 +53,11 @@ class StageStore:
             if receipt:
                 self.checked.add(path)
             else:
-                work, root = StoredWorkspace(self.runner, self.root, path), self.root
+                work = StoredWorkspace(self.runner, self.root, path)
                 result = stage(work, *args, **kwargs)
                 run.reused, run.resumed_blocks = False, run.resumed_blocks + work.resumed_blocks
+                if self.lender:  # it may hold the lender's tables, which a receipt here could not name
+                    return result
                 receipt = self._seal(work, result)
         finally:
             self.runner.progress.finish()

@@ -71,6 +71,13 @@ class IndexStore:
             raise DamagedIndexError(f"{self.root}/{VERSIONS}/{version or live}.json is missing; `mtl run` rebuilds it")
         return manifest
 
+    def newest_readable(self) -> Manifest | None:
+        """What stands in for the live version where the pointer or its manifest is lost."""
+        for version in sorted(self._written(), reverse=True):
+            with suppress(DamagedIndexError):
+                return records.read_sealed(self.root / VERSIONS, f"{version}.json")
+        return None
+
     def publish(self, manifest: Manifest) -> int:
         """Flush a version's data, write its manifest, and only then move the pointer."""
         for path in manifest["stage_paths"]:
@@ -81,11 +88,12 @@ class IndexStore:
         return version
 
     def point_at(self, version: int) -> None:
-        try:
+        live = None
+        with suppress(DamagedIndexError):
             live, retired = self.pointer()
-        except DamagedIndexError:
-            live, retired = None, dict.fromkeys(self._written(), time.time())
-        self._write_pointer(version, retired | ({live: time.time()} if live else {}))
+        # Where the pointer is lost, any version may still have a reader.
+        now = time.time()
+        self._write_pointer(version, retired | {live: now} if live else dict.fromkeys(self._written(), now))
 
     def prune(self, versions: int, hours: float) -> list[int]:
         """Keep the `versions` that were live last and all that were in the last `hours`. Remove all else."""

@@ -112,3 +112,13 @@ def test_the_command_reports_its_work_and_its_config_builds_an_index(tmp_path, p
         assert line in result.stdout
     mtl.run(tmp_path / "out/config.toml")
     assert mtl.open_index(tmp_path / "out/index.zarr").query("odd/copy.png", top=1)[0][0] == "even/8.png"
+
+
+def test_users_own_or_edited_files_are_never_replaced(tmp_path, photos):
+    describe(photos / "odd", "bic", tmp_path / "edited")
+    for path in (tmp_path / "edited/items.csv", tmp_path / "own/features.npy"):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+        with pytest.raises(InputError, match=f"{path.name}: is not as `mtl describe` wrote it"):
+            describe(photos / "odd", "bic", path.parent)
+        assert path.read_text() == "mine"

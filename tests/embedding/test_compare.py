@@ -93,7 +93,7 @@ def test_command_prints_and_keeps_the_result(tmp_path):
     config.write_text('output = "index"\n[input]\nfeatures = "x.npy"\nitems = "items.csv"\npins = "pins.csv"\n')
     arguments = [str(config), "--splits", "2"]
     printed = json.loads(CliRunner().invoke(command, [*arguments, "--json"], catch_exceptions=False).stdout)
-    assert printed == IndexStore.open(tmp_path / "index").attachment(ATTACHMENT)
+    assert printed == IndexStore.open(tmp_path / "index").attachment(ATTACHMENT)["result"]
     text = CliRunner().invoke(command, arguments, catch_exceptions=False).stdout
     row = next(line for line in text.splitlines() if line.startswith("lfda-side (clusters)"))
     assert f"{printed['methods']['lfda-side (clusters)']['linear']['accuracy']:.1f} ±" in row

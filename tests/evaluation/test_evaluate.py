@@ -87,14 +87,18 @@ def test_given_labels_score_the_published_lists_for_items_that_did_not_train(tmp
     assert found["measures"]["map"]["after"] == pytest.approx(expected)
 
 
-def test_another_labelling_scores_every_item(tmp_path):
-    index, other = (
-        build(tmp_path, FEATURES, LABELS, embed={"method": "fda"}),
-        np.random.default_rng(2).permutation(LABELS),
-    )
-    found = scores(index, "--labels", write_csv(tmp_path / "other.csv", "id,label", enumerate(other)))["labels"]
-    assert found["queries"] == 240
-    assert found["measures"]["map"]["after"] == pytest.approx(found["measures"]["map"]["baseline"], abs=1)
+def test_coarser_labels_than_those_learned_score_at_chance_too(tmp_path):
+    noise = np.random.default_rng(1).normal(size=(240, 200))
+    index = build(tmp_path, noise, LABELS, embed={"method": "fda", "eta": 1e-3, "dimensions": 3})
+    found = scores(index, "--labels", write_csv(tmp_path / "coarse.csv", "id,label", enumerate(LABELS // 2)))["labels"]
+    change = found["measures"]["precision@10"]
+    assert change["after"] == pytest.approx(change["baseline"], abs=change["after_margin"])
+
+
+def test_full_depth_on_a_correlation_graph_index(tmp_path):
+    found = scores(build(tmp_path, FEATURES, LABELS, rerank={"method": "correlation-graph"}), "--depth", "all")
+    expected = mean_average_precision(mtl.rerank(FEATURES, method="correlation-graph", size=240)[0], LABELS)
+    assert found["labels"]["measures"]["map"]["after"] == pytest.approx(expected)
 
 
 def test_held_out_boards_show_the_gain_from_pins(pinned):

@@ -12,6 +12,7 @@ from mtl.errors import DamagedIndexError, InputError
 from mtl.exports import blocks
 from mtl.exports.hand_off import check_destination, hand_off, prune_hand_off
 from mtl.storage import chunk_cache
+from mtl.storage.folder import Folder
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +41,7 @@ def test_the_manifest_follows_publishing_rollback_and_pruning(scheme, build, que
         hand_off(index, export)
         assert served(export) == (index.version, queried(index, 5))
     fs.pipe_file(f"{root}/notes.txt", b"not ours")
-    prune_hand_off(export, [3])
+    prune_hand_off(export, index.store.root, [3])
     names = sorted(path.rpartition("/")[2].partition("-")[0] for path in fs.ls(root, detail=False))
     assert names == ["manifest.json", "notes.txt", "v2", "v3"]
 
@@ -73,6 +74,6 @@ def test_a_failure_leaves_the_earlier_version_whole(build, queried, tmp_path):
 def test_a_manifest_of_another_program_is_never_replaced(tmp_path):
     (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
     with pytest.raises(InputError, match="is not one that mtl wrote"):
-        check_destination(Export(path=tmp_path))
+        check_destination(Export(path=tmp_path), Folder("index"))
     with pytest.raises(InputError, match="must be a folder"):
-        check_destination(Export(path=tmp_path / "manifest.json"))
+        check_destination(Export(path=tmp_path / "manifest.json"), Folder("index"))

@@ -110,6 +110,8 @@ def test_a_url_is_read_and_hashed_but_its_secrets_are_never_shown(collect):
     assert str(raised.value) == "memory://bucket/x.csv.old: no such file"
     assert "hunter2" not in repr((collection.describe(), hashed(locate(url))))
     assert redact("https://a:b/c@host/x.npy?X-Amz-Signature=d") == "https://host/x.npy"
+    assert redact("ftp://user:p@ssw0rd@host/x") == redact("ftp://token@host/x") == "ftp://host/x"
+    assert redact("abfs://container@account/x") == "abfs://container@account/x"
 
 
 def test_plain_arrays_do_not_load_arrow(folder):

@@ -87,7 +87,11 @@ def free_port():
 
 def without(folder):
     """A command prefix under which a folder is empty, as on another machine."""
-    prefix = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', str(folder)]
+    return mounted(folder, "-t tmpfs tmpfs")
+
+
+def mounted(folder, how):
+    prefix = ["unshare", "--mount", "sh", "-c", f'mount {how} "$0" && exec "$@"', str(folder)]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
         pytest.skip("needs the right to make a mount namespace")
     return prefix

@@ -88,6 +88,7 @@ def test_a_flag_beats_set_which_beats_the_file(tmp_path, monkeypatch):
         (np.eye(3), {"kk": 3}, "unknown key 'kk'"),
         ([np.eye(3), np.eye(4)], {}, "has 4 rows"),
         (np.eye(5), {"metric": "precomputed"}, "similarities"),
+        (-np.eye(5), {"metric": "precomputed"}, "row 0: column 0 is -1, and a distance cannot be negative"),
     ],
 )
 def test_rerank_refuses_bad_arguments(data, settings, message):

@@ -97,3 +97,26 @@ def test_the_arrays_are_plain_zarr(shop, index):
 
     array = zarr.open_array(shop.output / index.lists.scores.path, mode="r")
     np.testing.assert_array_equal(array[:][index.order.positions[:]], index.scores)
+
+
+def test_new_items_columns_are_matched_by_name(shop):
+    def write(name, rows, columns):
+        header = ",".join(f"column {column}" for column in columns)
+        np.savetxt(shop.folder / name, shop.features[rows][:, columns], delimiter=",", header=header, comments="")
+        return str(shop.folder / name)
+
+    mtl.run({"output": shop.output, "input": {"features": write("all.csv", slice(None), range(12))}})
+    reversed_columns, too_few = (
+        CliRunner().invoke(main, ["query", str(shop.output), "--json", "--features", write("new.csv", [5], columns)])
+        for columns in (range(11, -1, -1), range(11))
+    )
+    assert json.loads(reversed_columns.stdout)[0]["neighbors"][0]["id"] == "5"
+    assert "no column 'column11'" in too_few.stderr
+
+
+def test_a_new_item_without_edges_keeps_its_plain_neighbours(shop):
+    plain, graph = (
+        mtl.open_index(mtl.run(shop.config(rerank={"method": method, "k": 1, "start": 0.9}))["output"])
+        for method in ("none", "correlation-graph")
+    )
+    np.testing.assert_array_equal(graph.search(shop.features[:9] + 1)[0], plain.search(shop.features[:9] + 1)[0])

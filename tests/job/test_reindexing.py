@@ -152,3 +152,34 @@ def test_status_rollback_prune_and_verify(shop):
     assert json.loads(call("verify", "--json").stdout) == {"ok": True, "faults": []}
     assert contents(shop.output) == first
     assert mtl.run(shop.config(rerank={"method": "none"}))["version"] == 3
+
+
+def test_a_half_copied_items_file_is_noticed_where_features_carry_ids(shop):
+    np.savez(shop.folder / "features.npz", features=shop.features, ids=shop.ids)
+    config = shop.config(embed={"method": "none"})
+    config["input"]["features"] = str(shop.folder / "features.npz")
+    mtl.run(config)
+    shop.write_items(slice(100))
+    with pytest.raises(mtl.InputError, match=r"items\.csv: gives 100 item rows"):
+        mtl.run(config)
+
+
+def test_a_lost_pointer_keeps_the_guard_and_the_history(shop):
+    for method in ("none", "auto"):
+        mtl.run(shop.config(rerank={"method": method}))
+    (shop.output / "current.json").unlink()
+    shop.write_pins(boards=20)
+    with pytest.raises(mtl.InputError, match="--allow-shrink"):
+        mtl.run(shop.config())
+    shop.write_pins()
+    mtl.run(shop.config())
+    assert [one["version"] for one in maintenance.status(str(shop.output))["versions"]] == [1, 2, 3]
+
+
+def test_a_trial_run_cannot_replace_what_another_index_serves(shop):
+    export = {"path": str(shop.folder / "related")}
+    mtl.run(shop.config(export=export))
+    served = (shop.folder / "related" / "manifest.json").read_text()
+    with pytest.raises(mtl.InputError, match="serves the index"):
+        mtl.run(shop.config("trial.zarr", export=export, rerank={"method": "none"}))
+    assert (shop.folder / "related" / "manifest.json").read_text() == served

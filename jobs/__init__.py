@@ -1,0 +1,1 @@
+"""Thin entry points: re-indexing from Python, and the papers' experiments."""
