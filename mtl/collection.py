@@ -63,6 +63,8 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
     descriptors = _ingest(given, sources, items, run_stage)
     items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
     ids_name, ids = _choose_ids(descriptors, items, items_name)
+    if ids is None and given.columns.id != "id":
+        raise InputError(f"{ids_name}: has no column {given.columns.id!r}, which input.columns.id names")
     if ids is None:
         items = run_stage("items", number_items, len(descriptors[0][1].values))
         ids = items.ids

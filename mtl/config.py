@@ -46,6 +46,11 @@ Location = Annotated[
 Locations = Annotated[tuple[Location, ...], BeforeValidator(_listed)]
 
 
+def unknown_key(key: str, known: list[str]) -> str:
+    close = get_close_matches(key, known, n=1)
+    return f"unknown key {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}")
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -54,9 +59,7 @@ class Section(BaseModel):
     def _name_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, Mapping) else ():
             if key not in cls.model_fields:
-                close = get_close_matches(str(key), cls.model_fields, n=1)
-                hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}; {hint}")
+                raise ValueError(unknown_key(str(key), list(cls.model_fields)))
         return given
 
 
@@ -213,15 +216,18 @@ def load(source: ConfigLike | None, overrides: Mapping[str, Any] | None = None) 
         origin, folder = os.fspath(source), Path(source).parent
         try:
             given = tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise InputError(f"{origin}: {getattr(error, 'strerror', error)}") from None
+        except OSError as error:
+            raise InputError(f"{origin}: {error.strerror}") from None
+        except ValueError as error:
+            advice = "" if origin.endswith(".toml") else ". Data files go after --features, --items or --pins"
+            raise InputError(f"{origin}: is not a TOML config: {error}{advice}") from None
     for key, value in (overrides or {}).items():
         if key in _PATH_KEYS:
             value = _from_working_directory(value)
         if rival := _RIVALS.get(key):
             given = _with(given, rival.split("."), None)
         given = _with(given, key.split("."), value)
-    return parse(Config, given, origin, folder)
+    return parse(Config, given, f"{origin} or the options" if source and overrides else origin, folder)
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtl.config import METRICS, Neighbors, Rerank, parse
+from mtl.config import METRICS, Neighbors, Rerank, parse, unknown_key
 from mtl.errors import InputError
 from mtl.inputs.checks import Kind, checked_array
 from mtl.model import Space
@@ -27,6 +27,9 @@ def rerank(
     list of such arrays to fuse, with one metric for all or one for each. Other keywords are the keys of the
     [neighbors] and [rerank] settings.
     """
+    keywords = ["seed", *Neighbors.model_fields, *Rerank.model_fields]
+    if unknown := settings.keys() - keywords:
+        raise InputError(f"rerank(): {unknown_key(min(unknown), keywords)}")
     for_search = {key: settings.pop(key) for key in Neighbors.model_fields if key in settings}
     neighbors, reranking = parse(Neighbors, for_search, "rerank()"), parse(Rerank, settings, "rerank()")
     spaces = _spaces(data, [metric] if isinstance(metric, str) else list(metric))

@@ -53,6 +53,10 @@ def evaluate(location: str, as_json: bool, **scoring: Any) -> None:
         _section(f"MAP at depth {labels.depth:,} by class{rest}.", [["class", "items", "before", "after"], *rows])
     if pins:
         _section(wording.pin_scope(pins), wording.pin_rows(pins))
+    if labels and labels.measures["map"].after < labels.measures["map"].before:
+        click.echo(
+            '\nRe-ranking lowers MAP by these labels. Try a small rerank.k, such as 8, or rerank.method = "none".'
+        )
 
 
 def _section(title: str, rows: list[list[str]]) -> None:

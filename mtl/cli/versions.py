@@ -65,4 +65,4 @@ def prune(location: str, keep: int | None, hours: float | None) -> None:
     from mtl import maintenance
 
     removed = maintenance.prune(location, keep, hours)
-    click.echo(f"removed versions {', '.join(map(str, removed))}" if removed else "no version was old enough")
+    click.echo(f"removed versions {', '.join(map(str, removed))}" if removed else "no version to remove")

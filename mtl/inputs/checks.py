@@ -11,6 +11,7 @@ from mtl.tables import spans
 
 Kind = Literal["features", "distances", "similarities", "lists"]
 NEGATIVE_ROUNDING = 1e-4  # of a row's largest distance, as 1 - cosine in float32 leaves it
+DENSE_ADVICE = "features must be dense: use .toarray(), or reduce a wide one with sklearn's TruncatedSVD"
 Place = Callable[[int], str]  # from a row of the array to the words that lead a user to it
 
 
@@ -122,9 +123,13 @@ def checked_lists(block: np.ndarray, first_row: int, items: int, place: Place) -
 def checked_array(values: Any, kind: Kind = "features", name: str | None = None) -> np.ndarray:
     """An array in memory, checked and converted as a file of that kind would be."""
     name = name or kind
+    if hasattr(values, "toarray"):
+        raise InputError(f"{name}: is a sparse matrix; {DENSE_ADVICE}")
     try:
         array = np.asarray(values)
-    except ValueError as error:
+        if array.dtype == object:  # a column of vectors, or a frame of mixed types
+            array = np.array(array.tolist(), np.float64)
+    except (TypeError, ValueError) as error:
         raise InputError(f"{name}: not a table of numbers: {error}") from None
     check_array(name, array.shape, array.dtype)
     check_shape(name, kind, *array.shape)

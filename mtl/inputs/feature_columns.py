@@ -27,9 +27,9 @@ def choose_columns(name: str, header: Sequence[str], columns: Columns) -> tuple[
     check_dimensions(name, len(features))
     if not features:
         raise InputError(f"{name}: has no column of features among {', '.join(map(repr, header[:12]))}")
-    if id_column is None and header[features[0]].lower().endswith(("_id", " id", "-id")):
+    if like_ids := [header[at] for at in features if header[at].lower().endswith(("_id", " id", "-id"))]:
         raise InputError(
-            f"{name}: column {header[features[0]]!r} looks like an id, not a feature. Name it in input.columns.id, "
+            f"{name}: column {like_ids[0]!r} looks like an id, not a feature. Name it in input.columns.id, "
             "or list the features in input.columns.features"
         )
     return id_column, features

@@ -91,12 +91,14 @@ def read_features(
     url: str, columns: Columns | None = None, names: Texts | None = None
 ) -> tuple[np.ndarray, list[str] | None]:
     """A file of features whole, with its ids if it has any. Named columns are put in the order of `names`."""
+    from mtl.inputs.sheets import plain
+
     matrix = open_matrix(locate(url), "features", columns or Columns())
     values = BlockReader(matrix, matrix.shape[0]).read(slice(0, matrix.shape[0]))
     if len(bad := invalid_rows(values)):
         raise InputError(f"{matrix.place(int(bad[0]))}: {why_invalid(values[bad[0]])}")
-    ids, found = read_ids(matrix), list(matrix.parts[0].header.columns)
-    if names and len(found) == matrix.shape[1] and found != (wanted := names.tolist()):
+    ids, found = read_ids(matrix), list(map(plain, matrix.parts[0].header.columns))
+    if names and len(found) == matrix.shape[1] and found != (wanted := list(map(plain, names.tolist()))):
         places = {name: place for place, name in enumerate(found)}
         if missing := [name for name in wanted if name not in places]:
             raise InputError(f"{matrix.name}: has no column {missing[0]!r}, which the index's features have")

@@ -11,7 +11,7 @@ from numpy.lib import format as npy_format
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs.checks import check_array
+from mtl.inputs.checks import DENSE_ADVICE, check_array
 from mtl.inputs.parts import Header, batch_rows
 from mtl.inputs.sources import File, reading
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 def choose_arrays(name: str, shapes: Mapping[str, tuple[int, ...]], columns: Columns) -> tuple[str, str | None]:
     """Among named arrays, the one with the values, and the one with the ids if there is one."""
+    if {"format", "data", "shape"} <= shapes.keys():
+        raise InputError(f"{name}: holds a sparse matrix; {DENSE_ADVICE}")
     tables = [key for key, shape in shapes.items() if len(shape) == 2]
     wanted = columns.features or (tables if len(tables) == 1 else ["features"])
     if len(wanted) != 1 or wanted[0] not in shapes:

@@ -94,7 +94,8 @@ def _find_columns(name: str, header: Sequence[str], roles: Sequence[str], column
                 f"{name}: has no column {getattr(columns, role)!r} among {', '.join(map(repr, header[:12]))[:300]}. "
                 f"Add a header line, or name the column in input.columns.{role}"
             )
-    if unused := [cell for position, cell in enumerate(header) if cell and position not in positions.values()]:
+    known = {"", plain(columns.time), *(plain(header[position]) for position in positions.values())}
+    if unused := [cell for cell in header if plain(cell) not in known]:
         log.info("%s: not using the columns %s", name, ", ".join(unused[:12]))
     return positions
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -42,7 +43,12 @@ def connect(cluster: Cluster, client: Client | None, items: int) -> Iterator[tup
             except OSError as error:
                 raise MtlError(f"cannot reach the Dask scheduler: {error}") from None
         try:
-            yield client, _check_workers(client, memory)
+            budget, workers = _check_workers(client, memory), set(client.nthreads())
+            if cluster.workers:
+                client.run(_leave_interrupts_to_the_client)
+            yield client, budget
+            if lost := workers - set(client.nthreads()):
+                log.warning("lost %d of the workers on the way, most often for lack of memory", len(lost))
         except (CommClosedError, FutureCancelledError) as error:
             raise MtlError(f"lost the Dask scheduler; run again to resume ({error})") from None
         except KilledWorker:
@@ -65,9 +71,14 @@ def _start_local(stack: ExitStack, cluster: Cluster) -> LocalCluster:
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,
     )
     return stack.enter_context(local)
+
+
+def _leave_interrupts_to_the_client() -> None:
+    """Ctrl-C reaches every process of the terminal, and each would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _check_workers(client: Client, memory: int | None) -> Budget:

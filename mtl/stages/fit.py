@@ -82,5 +82,5 @@ def check_fit(
 
     source = TableSource(space.values, work.runner, unit=space.metric == "cosine")
     refit = would_gain(source, previous, len(space.values), None if labels is None else labels[:], pins, settings, seed)
-    log.info("embedding: %s", "held-out items favour a refit" if refit else "kept; a refit shows no clear gain")
+    log.info("embedding: %s", "held-out items favour a refit" if refit else "as before; a refit shows no clear gain")
     return Verdict(refit)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy.sparse import csr_array
 
 import mtl
 from mtl import maintenance
@@ -52,6 +53,16 @@ def test_bad_settings(shop, assignment, message):
     assert message in refused("run", shop.config_file(), "--set", assignment)
 
 
+@pytest.mark.parametrize(
+    ("header", "name", "message"),
+    [("a,b,product_id", "id", "'product_id' looks like an id"), ("a,b,sku", "skew", "has no column 'skew'")],
+)
+def test_an_id_never_passes_for_a_feature(tmp_path, header, name, message):
+    (tmp_path / "f.csv").write_text(f"{header}\n0.5,1,100\n2,1,101\n")
+    arguments = ["--features", tmp_path / "f.csv", "--output", tmp_path / "out", f"--set=input.columns.id={name}"]
+    assert message in refused("run", *arguments)
+
+
 def test_a_bad_or_missing_config_file(tmp_path):
     assert "config.toml: No such file" in refused("run", tmp_path / "config.toml")
     (tmp_path / "config.toml").write_text('output = "a"\nseed = = 3')
@@ -86,6 +97,8 @@ def test_a_flag_beats_set_which_beats_the_file(tmp_path, monkeypatch):
         ([[1.0, np.nan]], {}, "row 0"),
         (np.eye(3), {"metric": "hamming"}, "not one of"),
         (np.eye(3), {"kk": 3}, "unknown key 'kk'"),
+        (np.eye(3), {"metirc": "cosine"}, "did you mean 'metric'"),
+        (csr_array(np.eye(3)), {}, "is a sparse matrix"),
         ([np.eye(3), np.eye(4)], {}, "has 4 rows"),
         (np.eye(5), {"metric": "precomputed"}, "similarities"),
         (-np.eye(5), {"metric": "precomputed"}, "row 0: column 0 is -1, and a distance cannot be negative"),

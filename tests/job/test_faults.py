@@ -58,11 +58,12 @@ def test_a_killed_first_run_shows_nothing_and_resumes_at_its_blocks(shop):
     assert stored(shop.output) == shop.fresh()
 
 
-def test_a_killed_worker_then_a_killed_scheduler(shop, old):
+def test_a_killed_worker_then_a_killed_scheduler(shop, old, caplog):
     with dask_cluster() as (address, (scheduler, worker, _)):
         cluster = {"scheduler": address}
         mtl.run(shop.config(cluster=cluster), progress=During("neighbors", worker.kill))
         assert (worker.wait(), new := stored(shop.output)) == (-signal.SIGKILL, shop.fresh())
+        assert "lost 1 of the workers" in caplog.text
         graph = {"method": "correlation-graph"}
         patience = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
         with patience, pytest.raises(mtl.MtlError, match="lost the Dask scheduler"):

@@ -147,7 +147,7 @@ def test_status_rollback_prune_and_verify(shop):
     assert "rerank.method" in call("status").stdout
     assert call("rollback").exit_code == 0
     assert contents(shop.output) == first
-    assert call("prune").stdout == "no version was old enough\n"
+    assert call("prune").stdout == "no version to remove\n"
     assert call("prune", "--keep", "1").stdout == "removed versions 2\n"
     assert json.loads(call("verify", "--json").stdout) == {"ok": True, "faults": []}
     assert contents(shop.output) == first
