@@ -54,6 +54,7 @@ REMOVALS: dict[str, list[tuple[Any, str, Any]]] = {
     "damping": [(diffuse, "PROFILE_DAMPING", 0), (diffuse, "WALK_DAMPING", 0)],
     "walks beyond 2 steps": [(diffuse, "SQUARINGS", 1)],
     "flattening": [(diffuse, "PROFILE_POWER", 1), (diffuse, "WALK_POWER", 1)],
+    "the slope in the score": [(diffuse, "SLOPE_SHARE", 0)],
     "profiles and nearness in the score": [(diffuse, "PROFILE_SHARE", 0), (diffuse, "NEARNESS_SHARE", 0)],
 }
 
@@ -147,6 +148,9 @@ def other_sets(data: Data) -> Iterator[Descriptor]:
     for name, load in (("digits", load_digits), ("wine", load_wine), ("breast cancer", load_breast_cancer)):
         values, labels = load(return_X_y=True)
         yield Descriptor(name, values if name == "digits" else values / values.std(axis=0), "euclidean", labels)
+    values, labels = load_digits(return_X_y=True)
+    noisy = values + 8 * np.random.default_rng(0).normal(size=values.shape)
+    yield Descriptor("digits with simulated noise", noisy, "euclidean", labels)
     yield from descriptors(data.deep, "cosine") if data.deep else ()
     yield simulated("1,000 classes of 2", 1000, 2, 0.7)
     yield simulated("1,000 classes of 3", 1000, 3, 0.7)

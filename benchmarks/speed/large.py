@@ -74,7 +74,7 @@ def bounded(bench: Bench) -> Iterator[Row]:
     path, limit = bench.inputs.features(500_000, 512), 950 * 10**6
     outcome = bench.build("bounded", "--features", path, "--workers", 2, f"--set=cluster.memory={limit}")
     lost = "of the workers on the way" in outcome.log
-    measured = f"{outcome.seconds:.3g} s; largest process {outcome.largest_process / 1e6:,.0f} MB; {'workers' if lost else 'none'} killed"
+    measured = f"{outcome.seconds:.3g} s; largest process {outcome.largest_process / 1e6:,.0f} MB"
     work = f"{path.stat().st_size / 1e6:,.0f} MB of features on two workers of {limit // 10**6} MB"
     yield Row(work, measured, "none killed", not lost)
 
