@@ -29,37 +29,52 @@ def pearson_of_features(lists: Array, heads: Array, head_distances: Array, point
     strengths = np.empty(lists.shape)
     theirs, mine = _blocks(size, k)
     panels = np.zeros((padded_width(k) // LANES, points.shape[1], LANES))
-    members, wanted, found = np.empty(size, np.int32), np.empty(size * k + 1, np.int32), np.empty(size * k)
-    named, last, reach = np.empty(size * k, np.uint32), np.empty(len(points), np.int32), np.empty(len(points))
+    members, in_order = np.empty((size, points.shape[1])), np.arange(size).astype(np.int32)
+    named, last, reach = np.empty(size * k, np.uint32), np.full(len(points), -1, np.int32), np.empty(len(points))
     for row in range(len(lists)):
-        listed, own, count = lists[row], heads[lists[row, 0]], np.uint64(0)
-        # Each distinct item is computed once: at the last entry that names it.
+        listed, own = lists[row], heads[lists[row, 0]]
         for place in range(size):
             other = np.uint64(listed[place])
-            members[place] = heads[other, 0]
             for depth in range(k):
                 named[np.uint64(place * k + depth)] = heads[other, depth]
-        for entry in range(size * k):
-            last[named[entry]] = entry
+            member = np.uint32(heads[other, 0])
+            for column in range(points.shape[1]):
+                members[place, column] = points[member, column]
+        _distances_to_named(members[0], points, named, metric, last, reach)
         for item in own:
-            last[item], reach[item] = -1, _SHARED
-        for entry in range(size * k):
-            wanted[count] = named[entry]
-            count += np.uint64(last[named[entry]] == entry)
-        distances_to_rows(points[own[0]].astype(np.float64), points, wanted[:count], metric, found)
-        for place in range(count):
-            reach[np.uint32(wanted[place])] = found[place]
+            reach[item] = _SHARED
         for place in range(size):
             for depth in range(k):
                 mine[place, depth] = reach[named[np.uint64(place * k + depth)]]
-        pack(points, own[1:], panels)
-        distances_to_panels(points, members, panels, metric, theirs, 1)
+        pack(members, in_order[1:k], panels)
+        distances_to_panels(members, in_order, panels, metric, theirs, 1)
         for place in range(size):
             theirs[place, 0] = mine[place, 0] if place >= k else head_distances[listed[0], place]
         for place in range(k):
             theirs[place, place] = 0  # even for a zero row under cosine
         _pearson(listed, head_distances, k, theirs, mine, strengths[row])
     return strengths
+
+
+@kernel
+def _distances_to_named(point: Array, points: Array, named: Array, metric: int, last: Array, reach: Array) -> None:
+    """Set `reach[item]` for each item in `named`, computing each once."""
+    wanted, count = np.empty(len(named) + 1, np.int32), np.uint64(0)
+    for entry in range(len(named)):
+        last[named[entry]] = entry
+    if len(points) < len(named):  # walk whichever is shorter
+        for item in range(len(points)):
+            wanted[count] = item
+            count += np.uint64(last[item] >= 0)
+        last[:] = -1
+    else:
+        for entry in range(len(named)):
+            wanted[count] = named[entry]
+            count += np.uint64(last[named[entry]] == entry)
+    found = np.empty(np.int64(count))
+    distances_to_rows(point, points, wanted[:count], metric, found)
+    for place in range(len(found)):
+        reach[np.uint32(wanted[place])] = found[place]
 
 
 @kernel

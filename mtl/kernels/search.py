@@ -80,7 +80,8 @@ def finish(values: Array, tags: Array, counts: Array, own: Array, size: int) -> 
     neighbors, distances = np.zeros((len(own), size), np.int32), np.zeros((len(own), size))
     scratch = new_scratch(values.shape[1])
     for query in range(len(own)):
-        sort_smallest(values[query], tags[query], counts[query], size, scratch)
+        count, _ = thin(values[query], tags[query], counts[query], size, scratch) if counts[query] else (0, 0.0)
+        sort_smallest(values[query], tags[query], count, size, scratch)
         neighbors[query, 0], place = own[query], int(own[query] >= 0)
         for entry in range(min(size, counts[query])):
             position = tags[query, entry] & 0xFFFFFFFF

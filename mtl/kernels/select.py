@@ -10,7 +10,7 @@ from mtl.tables import Array
 
 _INSERTION_SIZE = 16
 _MAX_BUCKETS = 2048
-_BISECTIONS = 7
+_BISECTIONS = 24
 
 
 @kernel
@@ -53,6 +53,8 @@ def sort_smallest(values: Array, ties: Array, count: int, keep: int, scratch: Ar
 @kernel
 def thin(values: Array, ties: Array, count: int, keep: int, scratch: Array) -> tuple[int, float]:
     """Drop most entries past the `keep` smallest without sorting. Returns how many are left, and a bound on them."""
+    if count <= keep:
+        return count, values[:count].max()
     keys = values.view(np.int64)
     low = high = _monotone(keys[0])
     for i in range(count):
@@ -65,6 +67,8 @@ def thin(values: Array, ties: Array, count: int, keep: int, scratch: Array) -> t
         for i in range(count):
             below += values[i] <= middle
         least, bound = (least, middle) if below >= keep else (middle, bound)
+        if keep <= below <= keep + keep // 16:
+            break
     left = np.uint64(0)
     for i in range(count):
         value = values[i]

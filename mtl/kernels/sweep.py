@@ -103,10 +103,12 @@ def best_of_rows(
                     free_values[kept] = -shared / divisors[item]
                     free_tags[kept] = np.int64(size + input_rows[item]) << 32 | item
                     kept += 1
-            if kept > 2 * size:
+            if kept > size + size // 2:
                 kept, bound = thin(free_values, free_tags, kept, free, scratch)
             child, component = component, links[component, 0]
 
+        if free and kept > size + size // 8:
+            kept, _ = thin(free_values, free_tags, kept, free, scratch)
         sort_smallest(free_values, free_tags, kept, free, scratch)
         for place in range(size):
             neighbors[row, place], scores[row, place] = tags[place] & 0xFFFFFFFF, -values[place]
