@@ -54,7 +54,6 @@ REMOVALS: dict[str, list[tuple[Any, str, Any]]] = {
     "damping": [(diffuse, "PROFILE_DAMPING", 0), (diffuse, "WALK_DAMPING", 0)],
     "walks beyond 2 steps": [(diffuse, "SQUARINGS", 1)],
     "flattening": [(diffuse, "PROFILE_POWER", 1), (diffuse, "WALK_POWER", 1)],
-    "the slope in the score": [(diffuse, "SLOPE_SHARE", 0)],
     "profiles and nearness in the score": [(diffuse, "PROFILE_SHARE", 0), (diffuse, "NEARNESS_SHARE", 0)],
 }
 

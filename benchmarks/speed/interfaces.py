@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import mtl
 from benchmarks.speed import measure
-from benchmarks.speed.measure import GRAPH, Bench, Row, median_seconds, timed
+from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, timed
 from mtl.evaluation.evaluate import evaluate
 from mtl.exports.files import export_file
 from mtl.variant import scratch_stages
@@ -21,8 +21,7 @@ HARD_ITEMS = 50_000
 
 
 def interfaces(bench: Bench) -> Iterator[Row]:
-    local = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0")
-    with local, Client(local, set_as_default=False) as client:
+    with local_cluster(2) as client:
         for count in SIZES:
             inputs = bench.inputs
             features, items, pins = inputs.features(count), inputs.items(count), inputs.pins(count)

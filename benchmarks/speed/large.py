@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
-from benchmarks.speed.measure import GRAPH, Bench, Row, median_seconds, mtl, within
+from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, mtl, within
 from benchmarks.speed.peers import faiss_ivf
 from mtl import open_index
 
@@ -58,12 +59,16 @@ def wide(bench: Bench) -> Iterator[Row]:
 
 
 def workers(bench: Bench) -> Iterator[Row]:
-    for method, flags in METHODS.items():
-        given = ["--features", bench.inputs.features(200_000), *flags]
-        one, two = (
-            sum(bench.build(f"workers-{count}", *given, "--workers", count).stages.get(name, 0) for name in BLOCKWISE)
-            for count in (1, 2)
-        )
+    """On workers that have loaded their libraries and kernels."""
+    seconds = {}
+    for count in (1, 2):
+        with local_cluster(count) as client:
+            for (method, flags), items in product(METHODS.items(), (50_000, 200_000)):
+                cluster = "--scheduler", client.scheduler.address, "--set=cluster.memory=2GB"
+                stages = bench.build("workers", "--features", bench.inputs.features(items), *flags, *cluster).stages
+                seconds[method, count] = sum(stages.get(name, 0) for name in BLOCKWISE)
+    for method in METHODS:
+        one, two = seconds[method, 1], seconds[method, 2]
         measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**"
         yield Row(
             f"`{method}`, blockwise stages on two workers and one, n = 200,000", measured, "1.8x", one >= 1.8 * two

@@ -5,16 +5,19 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 import psutil
+from distributed import Client
 
 from benchmarks.speed.inputs import Inputs
+from mtl.config import Cluster
+from mtl.runtime.runner import open_runner
 
 GRAPH = "--set=rerank.method=correlation-graph"
 UP_TO_THE_SEARCH = {"items", "ingest", "align", "pins", "side", "fit", "check-fit", "embed", "neighbors"}
@@ -83,6 +86,13 @@ class Bench:
 
     def rerun(self, name: str, *arguments: Any) -> Outcome:
         return mtl("run", *arguments, "--output", self.index(name), "--json")
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Client]:
+    with open_runner(Cluster(workers=workers)) as runner:
+        assert runner.client
+        yield runner.client
 
 
 def mtl(*arguments: Any) -> Outcome:

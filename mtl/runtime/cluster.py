@@ -62,6 +62,10 @@ def _start_local(stack: ExitStack, cluster: Cluster) -> LocalCluster:
     sys.modules["__main__"] = ModuleType("__main__")
     # Tasks keep no results in Dask, so a worker that paused to spill them would never wake.
     stack.enter_context(dask.config.set({f"distributed.worker.memory.{step}": False for step in ("spill", "pause")}))
+    # Dask has glibc give freed memory back at once, and faulting it in again costs a tenth of a job.
+    allocator = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**26}
+    spawned = dask.config.get(key := "distributed.nanny.pre-spawn-environ")
+    stack.enter_context(dask.config.set({key: spawned | allocator}))
     local = LocalCluster(
         n_workers=cluster.workers,
         threads_per_worker=1,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from math import ceil
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
@@ -22,9 +23,10 @@ BLOCKS_WANTED = 16
 
 def block_rows(count: int, row_bytes: int) -> int:
     """Rows in a block, which is one task and one chunk. It depends on the data alone, so that any run can resume it."""
-    wanted = min(max(-(-count // BLOCKS_WANTED), MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
-    blocks = -(-count // max(1, min(wanted, MAX_BLOCK_BYTES // row_bytes)))
-    return -(-count // blocks) if count else 1
+    needed = ceil(count / max(1, min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // row_bytes)))
+    # Each block costs a few milliseconds of storage, so a small job gets few.
+    blocks = max(needed, min(BLOCKS_WANTED, ceil(count**0.5 / 10), ceil(count / MIN_BLOCK_ROWS)), 1)
+    return max(1, ceil(count / (blocks + blocks % 2 * (blocks > 1))))  # an even number keeps two cores busy to the end
 
 
 def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:

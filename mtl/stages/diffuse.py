@@ -22,11 +22,10 @@ PROFILE_DAMPING, WALK_DAMPING = 0.37, 0.25  # the power of its ends' total weigh
 PROFILE_POWER, WALK_POWER = 0.3, 0.5  # keep a few heavy entries from deciding a cosine
 NEW_ITEM_POWER = 0.6  # of affinities, as the shares of a new item's neighbours
 PROFILE_SHARE, NEARNESS_SHARE = 0.2, 0.2  # of a score, beside 1 for the walks
-SLOPE_SHARE = 0.04  # where walks stay within a small group, plain distance orders the rest of a list
-ALWAYS_SCORED, SPARE = 100, 64  # places of the initial list, and candidates beyond L
+ALWAYS_SCORED, SPARE = 64, 56  # places of the initial list, and candidates beyond L
 COPY = 1e-4  # radii
 BYTES_PER_CANDIDATE = 80
-PEAK_WIDTH = 0.05  # a closure this much below the highest counts 1 / e as much
+PEAK_WIDTH = 0.08  # a closure this much below the highest counts 1 / e as much
 USUAL_GROUP, USUAL_K, K_GROWTH = 16, 44, 0.72
 
 log = logging.getLogger("mtl")
@@ -83,7 +82,7 @@ def automatic_k(work: Workspace, lists: Table) -> int:
     sizes, closed = closure(work, lists)
     if closed.max(initial=0) <= 0:
         return USUAL_K
-    group = np.exp(np.average(np.log(sizes), weights=np.exp((closed - closed.max()) / PEAK_WIDTH)))
+    group = np.exp(np.average(np.log(sizes), weights=np.exp((closed / closed.max() - 1) / PEAK_WIDTH)))
     return round(USUAL_K * (group / USUAL_GROUP) ** K_GROWTH)
 
 
@@ -165,18 +164,10 @@ def _rank(
     priorities = np.where(is_copy | (places < ALWAYS_SCORED), 100, 1e-20) * (size - places)
     reached = walks.mix(walk, min(size + SPARE, len(walks)), seeds=Block(neighbors, priorities))
     local = np.clip(USUAL_K / k, 1, 3) ** 2  # in small classes, the nearest items say more than long walks do
-    nearness = local * NEARNESS_SHARE * np.exp(-2 * relative) + SLOPE_SHARE * _slope(relative)
-    nearness = np.where(is_copy, np.inf, nearness)
+    nearness = np.where(is_copy, np.inf, local * NEARNESS_SHARE * np.exp(-2 * relative))
     places = places_in(neighbors, reached.items, len(walks))
     scores = np.take_along_axis(np.pad(nearness, ((0, 0), (0, 1))), places, axis=1)
     scores += walks.dot(walk, reached.items) + local * PROFILE_SHARE * profiles.dot(profile, reached.items)
-    scores /= 1 + local * (PROFILE_SHARE + NEARNESS_SHARE) + SLOPE_SHARE
-    scores = np.where(reached.weights > 0, np.minimum(scores, 1), -1)
+    scores = np.where(reached.weights > 0, np.minimum(scores / (1 + local * (PROFILE_SHARE + NEARNESS_SHARE)), 1), -1)
     items, scores = Block(reached.items, scores).reordered(ascending(-scores, size))
     return items, scores.astype(np.float32)
-
-
-def _slope(relative: Array) -> Array:
-    """Falls with distance, from 1 among a list's first few to 0 at its end."""
-    near, far = relative[:, min(3, relative.shape[1] - 1), None], relative[:, -1:]
-    return np.clip((far - relative) / np.maximum(far - near, COPY), 0, 1)

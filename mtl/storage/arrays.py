@@ -14,7 +14,7 @@ from zarr.codecs import Crc32cCodec
 from mtl.errors import DamagedIndexError
 from mtl.storage import chunk_cache
 from mtl.storage.folder import Folder
-from mtl.tables import Array
+from mtl.tables import Array, row_bytes
 
 HASH_BYTES = 8
 
@@ -107,7 +107,10 @@ class StoredTable:
         """Store a chunk and return its hash."""
         values = np.ascontiguousarray(values, self.dtype)
         _open(self.root, self.path, self.shape, self.dtype, self.chunk_rows)[self._rows(number)] = values
-        return chunk_hash(values)
+        digest = chunk_hash(values)
+        if chunk_cache.has_room_for(len(self) * row_bytes(self)):  # spares a small job from reading it back
+            chunk_cache.cached((self.root, self.path, digest), values.copy)
+        return digest
 
     def _rows(self, number: int) -> slice:
         return slice(number * self.chunk_rows, (number + 1) * self.chunk_rows)

@@ -26,6 +26,11 @@ def cached(key: Hashable, read: Callable[[], Array]) -> Array:
     return chunk
 
 
+def has_room_for(table_bytes: int) -> bool:
+    """Whether a table is small enough to keep whole beside several others."""
+    return 16 * table_bytes <= current_budget.get().cache_bytes
+
+
 def clear() -> None:
     with _lock:
         _chunks.clear()
