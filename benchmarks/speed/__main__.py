@@ -19,7 +19,7 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(small.udlf, small.seventy_thousand, embedding, large.million, large.reindex, large.wide, large.workers),
-        *(large.bounded, interfaces.interfaces, interfaces.hard_shapes, large.five_million),
+        *(large.scheduler, large.bounded, interfaces.interfaces, interfaces.hard_shapes, large.five_million),
     )
 }
 folder = click.Path(file_okay=False, path_type=Path)

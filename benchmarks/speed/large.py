@@ -1,5 +1,7 @@
 """From 200,000 items to five million: against faiss, across sizes and workers, and under a memory limit."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -9,6 +11,8 @@ import numpy as np
 from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, mtl, within
 from benchmarks.speed.peers import faiss_ivf
 from mtl import open_index
+from mtl.config import Cluster
+from mtl.runtime.runner import open_runner
 
 MILLION = 1_000_000
 METHODS = {"correlation-graph": [GRAPH], "auto": []}
@@ -33,6 +37,7 @@ def million(bench: Bench) -> Iterator[Row]:
 
 def reindex(bench: Bench) -> Iterator[Row]:
     name, given, more = "million-auto", bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION, 1.0)
+    bench.done.clear()  # built again, since the system may by now have dropped it from its file cache
     full = bench.build(name, *given).seconds
     yield within("the million again, nothing changed", bench.rerun(name, *given).seconds, "a full build", full, 0.03)
     refresh = bench.rerun(name, *more, "--refresh")
@@ -59,20 +64,28 @@ def wide(bench: Bench) -> Iterator[Row]:
 
 
 def workers(bench: Bench) -> Iterator[Row]:
-    """On workers that have loaded their libraries and kernels."""
-    seconds = {}
+    """The best of three runs, on workers that the first has warmed."""
+    runs: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
     for count in (1, 2):
         with local_cluster(count) as client:
-            for (method, flags), items in product(METHODS.items(), (50_000, 200_000)):
-                cluster = "--scheduler", client.scheduler.address, "--set=cluster.memory=2GB"
-                stages = bench.build("workers", "--features", bench.inputs.features(items), *flags, *cluster).stages
-                seconds[method, count] = sum(stages.get(name, 0) for name in BLOCKWISE)
+            given = "--features", bench.inputs.features(200_000), "--scheduler", client.scheduler.address
+            for (method, flags), _ in product(METHODS.items(), range(3)):
+                bench.done.clear()
+                before = sum(client.run(time.process_time).values())
+                stages = bench.build("workers", *given, *flags, "--set=cluster.memory=2GB").stages
+                cpu = sum(client.run(time.process_time).values()) - before
+                runs[method, count].append((sum(stages.get(name, 0) for name in BLOCKWISE), cpu))
     for method in METHODS:
-        one, two = seconds[method, 1], seconds[method, 2]
-        measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**"
-        yield Row(
-            f"`{method}`, blockwise stages on two workers and one, n = 200,000", measured, "1.8x", one >= 1.8 * two
-        )
+        (one, one_cpu), (two, two_cpu) = min(runs[method, 1]), min(runs[method, 2])
+        work = f"`{method}`, blockwise stages on two workers against one, n = 200,000"
+        measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**; CPU {two_cpu:.3g} s against {one_cpu:.3g} s"
+        yield Row(work, measured, "1.8x", one >= 1.8 * two)
+
+
+def scheduler(bench: Bench) -> Iterator[Row]:
+    with open_runner(Cluster(workers=2)) as runner:
+        seconds = median_seconds(partial(runner.map, abs, range(2000)), 3) / 2000
+    yield Row("an empty task through the scheduler", f"{1000 * seconds:.2f} ms")
 
 
 def bounded(bench: Bench) -> Iterator[Row]:

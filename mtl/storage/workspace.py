@@ -43,8 +43,8 @@ class StoredWorkspace(Workspace):
         )
 
     def _create(self, name: str, shape: tuple[int, ...], dtype: np.dtype, chunk_rows: int) -> StoredTable:
-        while name in self.names:
-            name += "_"
+        if name in self.names:
+            name = f"{name}-{len(self.names)}"
         self.names.add(name)
         table = StoredTable(self.root, f"{self.path}/{name}", tuple(map(int, shape)), dtype, int(chunk_rows))
         table.create()
