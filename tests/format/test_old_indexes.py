@@ -1,0 +1,49 @@
+"""Each archive here holds a simulated collection, the index that a release wrote for it, and what that index answered.
+
+They are never rewritten: every later release must open them, whole.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mtl
+from mtl import maintenance
+from mtl.storage.versions import FORMAT
+from tests.job.shop import command
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def folder(request, tmp_path):
+    shutil.unpack_archive(HERE / f"format-{request.param}.zip", tmp_path)
+    return tmp_path
+
+
+def test_every_version_answers_as_it_did(folder):
+    new = [np.load(folder / name)[:3] + 0.25 for name in ("a.npy", "b.npy")]
+    for version, expected in json.loads((folder / "answers.json").read_text()).items():
+        index = mtl.open_index(folder / "index.zarr", int(version))
+        assert (index.ids, index.neighbors[:].tolist(), index.scores[:].tolist()) == tuple(expected["lists"])
+        assert [list(pair) for pair in index.query(index.ids[5])] == expected["query"]
+        assert index.search(new[: len(index.spaces)], top=3)[0].tolist() == expected["search"]
+
+
+def test_it_can_be_verified_evaluated_rolled_back_and_rebuilt(folder):
+    index = str(folder / "index.zarr")
+    assert maintenance.verify(index) == []
+    assert command("evaluate", index).returncode == 0
+    assert maintenance.rollback(index) == 1
+    assert mtl.run(folder / "config.toml", refresh=True)["version"] == 3
+    assert maintenance.verify(index) == []
+
+
+def test_a_newer_format_is_refused(folder):
+    marker = folder / "index.zarr" / "zarr.json"
+    marker.write_text(json.dumps({"attributes": {"mtl_format": FORMAT + 1}}))
+    with pytest.raises(mtl.InputError, match="upgrade mtl"):
+        mtl.open_index(folder / "index.zarr")
