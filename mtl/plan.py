@@ -16,6 +16,7 @@ from mtl.storage.folder import Folder
 
 # Measured on image features. Structureless data has up to L edges an item.
 EDGES_PER_ITEM = 40
+WALK_BYTES = 4000  # an item, while the default method runs; a quarter stays
 PIN_FILE_BYTES = {"parquet": 6}  # a pin's size in its file
 TEXT_PIN_BYTES = 20
 
@@ -95,7 +96,8 @@ def make_plan(config: Config) -> Plan:
             Stage("graph", blocks, count * (12 * k + 2 * size) + 6 * edges, on_worker=16 * count),
             Stage("components", -(-blocks // 2), 70 * count, on_client=300 * count),
         ]
-    stages.append(Stage("rerank", blocks, lists * (1 + (method == "auto")), on_worker=100 * count))
+    walks = count * min(WALK_BYTES, 40 * count) * (method == "auto")
+    stages.append(Stage("rerank", blocks, lists + walks, on_worker=100 * count))
     if given.pins and method == "auto" and config.rerank.pins:
         stages.append(Stage("blend", blocks, lists + 16 * pins, on_client=60 * pins, on_worker=16 * pins))
     return Plan(count, "exact" if exact else "approximate", stages)

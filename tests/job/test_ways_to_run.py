@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import subprocess
@@ -89,6 +90,13 @@ def test_a_script_without_a_main_guard_works(shop):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert (done.returncode, contents(shop.output)) == (0, contents(shop.folder / "threads")), done.stderr
+
+
+def test_it_works_inside_a_running_event_loop_as_in_a_notebook(shop):
+    async def cell():
+        return shop.fresh(), shop.fresh(cluster={"workers": 1})
+
+    assert asyncio.run(cell()) == (shop.fresh(),) * 2
 
 
 def test_an_unreachable_scheduler_is_a_plain_error(shop):
