@@ -53,12 +53,15 @@ def run(
     check_destination(config.export, Folder.at(config.output))
     store = IndexStore.claim(config.output)
     with lock.writing(store.root) as check_lock:
+        outlives_us = False  # someone else's workers may still be writing after a failure
         try:
             with open_runner(config.cluster, client, progress, planned.items) as runner:
                 planned.check_memory(runner.budget, one_process=not runner.client)
+                outlives_us = bool(runner.client) and bool(client or not config.cluster.workers)
                 return _update(store, config, runner, check_lock, refresh, allow_shrink)
         except InputError:
-            store.discard_unpublished(config.retention.versions, config.retention.hours)
+            if not outlives_us:
+                store.discard_unpublished(config.retention.versions, config.retention.hours)
             raise
 
 

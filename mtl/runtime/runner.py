@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -35,6 +36,7 @@ class Runner:
 
     def __init__(self, budget: Budget, progress: Progress, client: "Client | None" = None) -> None:
         self.budget, self.progress, self.client = budget, progress, client
+        self._pool: ThreadPoolExecutor | None = None
 
     @property
     def slots(self) -> int:
@@ -55,7 +57,13 @@ class Runner:
         done = iter(range(1, len(tasks) + 1))
         on_finish = (None, None, None, lambda *_: self.progress.advance(next(done), len(tasks)), None)
         graph = {task.key: task for task in tasks}
-        return list(dask.threaded.get(graph, list(graph), num_workers=self.budget.threads, callbacks=[on_finish]))
+        self._pool = self._pool or ThreadPoolExecutor(self.budget.threads)
+        try:
+            return list(dask.threaded.get(graph, list(graph), pool=self._pool, callbacks=[on_finish]))
+        except BaseException:
+            self._pool.shutdown()  # no task may go on writing once the caller cleans up or lets go of the index
+            self._pool = None
+            raise
 
     def call(self, task: Callable[[], Result]) -> Result:
         """One task on a worker, for work that reads features."""

@@ -122,10 +122,13 @@ def test_a_dry_run_estimates_the_job_and_writes_nothing(shop):
 @pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
 @pytest.mark.parametrize(
     ("settings", "advice"),
-    [(["cluster.memory=700MB", "neighbors.size=1"], "raise cluster.memory"), (["neighbors.size=20000"], "make room")],
+    [
+        (["cluster.memory=700MB", "neighbors.size=1", "rerank.method=none"], "raise cluster.memory"),
+        (["neighbors.size=20000"], "make room"),
+    ],
 )
 def test_a_job_that_cannot_fit_is_refused_at_once(tmp_path, settings, advice, dry_run):
-    np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.int8, (10**8, 1))  # a sparse file
+    np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.int8, (10**7, 1))  # a sparse file
     arguments = ["--features", tmp_path / "huge.npy", "--output", tmp_path / "out", *(f"--set={s}" for s in settings)]
     message = refused("run", *arguments, *dry_run)
     assert (advice in message, "ingest: done" in message, (tmp_path / "out").exists()) == (True, False, False)

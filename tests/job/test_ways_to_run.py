@@ -3,6 +3,8 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import dask
 import numpy as np
@@ -53,6 +55,23 @@ def test_the_job_equals_rerank_in_memory(shop, method, search):
     np.testing.assert_array_equal(index.neighbors, neighbors)
     np.testing.assert_array_equal(index.scores, scores)
     assert index.ids[:3] == ["0", "1", "2"]
+
+
+def test_a_failure_on_threads_waits_for_the_tasks_that_are_running():
+    started, finished = threading.Event(), []
+
+    def task(fails):
+        if fails:
+            started.wait()
+            raise ValueError("bad row")
+        started.set()
+        time.sleep(0.2)
+        finished.append(True)
+
+    with dask.config.set(num_workers=2), open_runner() as runner:
+        with pytest.raises(ValueError, match="bad row"):
+            runner.map(task, [True, False])
+        assert (finished, runner.map(abs, [-1, -2])) == ([True], [1, 2])
 
 
 def test_a_local_cluster_listens_on_loopback_only():
