@@ -26,19 +26,17 @@ from benchmarks.speed.measure import timed
 from jobs.collections_folder import descriptors
 from mtl import SideInfoLFDA
 from mtl.config import Columns, Embed
+from mtl.embedding.boards import board_graph
 from mtl.embedding.clusters import compiled_louvain, python_louvain
-from mtl.embedding.side import board_matrix, side_matrix
+from mtl.embedding.embed import embed
+from mtl.embedding.fit import check_fit, fit
+from mtl.embedding.side import board_matrix, side, side_matrix
 from mtl.inputs.items import read_items
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
-from mtl.kernels.boards import board_graph
-from mtl.model import Space
+from mtl.model import Array, Space
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
-from mtl.stages.embed import embed
-from mtl.stages.fit import check_fit, fit
-from mtl.stages.side import side
-from mtl.tables import Array
 
 Row = tuple[str, str, str, bool]  # what, measured, target, met
 # Items to train, and half a point under the best 25-NN accuracy of any method with eta chosen in hindsight.

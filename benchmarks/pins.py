@@ -22,11 +22,10 @@ from mtl.evaluation.lists import ListView
 from mtl.inputs.items import read_items
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
-from mtl.model import Lists, Order, Pins
+from mtl.model import Array, Lists, Order, Pins
+from mtl.pins.stage import Blended, blend
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
-from mtl.stages.blend import Blended, blend
-from mtl.tables import Array
 
 CLASS_SHARE_TARGETS = {"movielens": 24}
 STANDARDISED = {"spotify"}  # its columns are in different units

@@ -25,11 +25,10 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 import mtl
 from benchmarks.speed.inputs import Inputs
 from jobs.collections_folder import Descriptor, descriptors
-from mtl.diffusion import edges
-from mtl.diffusion.sparse import Block
 from mtl.evaluation.measures import Hits, mean_average_precision, precision_at
-from mtl.stages import diffuse
-from mtl.tables import Array
+from mtl.model import Array
+from mtl.walks import edges
+from mtl.walks.sparse import Block
 
 MEAN_TARGET, FASHION_TARGET, HELD_OUT_TARGET, FOLDS = 61.0, 56.5, 0.8, 10
 UDLF_FUSION = {
@@ -49,12 +48,12 @@ REMOVALS: dict[str, list[tuple[Any, str, Any]]] = {
     "distances in affinities": [(edges, "DISTANCE_WEIGHT", 0)],
     "places in affinities": [(edges, "RANK_POWER", 0)],
     "choosing edges by correlation": [(edges, "by_correlation", _uncorrelated)],
-    "the choice of k": [(diffuse, "K_GROWTH", 0)],
+    "the choice of k": [(stage, "K_GROWTH", 0)],
     "mutual places": [(edges, "DECAY", 0)],
-    "damping": [(diffuse, "PROFILE_DAMPING", 0), (diffuse, "WALK_DAMPING", 0)],
-    "walks beyond 2 steps": [(diffuse, "SQUARINGS", 1)],
-    "flattening": [(diffuse, "PROFILE_POWER", 1), (diffuse, "WALK_POWER", 1)],
-    "profiles and nearness in the score": [(diffuse, "PROFILE_SHARE", 0), (diffuse, "NEARNESS_SHARE", 0)],
+    "damping": [(stage, "PROFILE_DAMPING", 0), (stage, "WALK_DAMPING", 0)],
+    "walks beyond 2 steps": [(stage, "SQUARINGS", 1)],
+    "flattening": [(stage, "PROFILE_POWER", 1), (stage, "WALK_POWER", 1)],
+    "profiles and nearness in the score": [(stage, "PROFILE_SHARE", 0), (stage, "NEARNESS_SHARE", 0)],
 }
 
 

@@ -17,7 +17,7 @@ from pyarrow import csv
 
 import mtl
 from mtl.evaluation.evaluate import evaluate
-from mtl.variant import scratch_stages
+from mtl.evaluation.variant import scratch_stages
 
 STEPS, TOLERANCE = 10, 0.5
 SETTINGS: dict[str, dict[str, Any]] = {

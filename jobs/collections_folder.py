@@ -14,7 +14,7 @@ from mtl.evaluation.measures import Hits
 from mtl.inputs.items import read_items
 from mtl.inputs.matrices import read_features
 from mtl.inputs.sources import locate
-from mtl.tables import Array
+from mtl.model import Array
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import click
 
-from mtl.compare_job import run_comparison
 from mtl.config import load
 from mtl.evaluation import compare_wording as wording
+from mtl.job.compare import run_comparison
 
 
 @click.command(help=__doc__)

@@ -10,13 +10,13 @@ from matplotlib.collections import LineCollection
 from sklearn.datasets import make_moons
 
 from mtl.config import THRESHOLD_UNIT, Neighbors, Rerank, parse
+from mtl.correlation_graph.results import Graph
 from mtl.evaluation.measures import Hits
-from mtl.model import Graph, Space
-from mtl.ranking import rank, search
+from mtl.model import Array, Space
+from mtl.pipeline.ranking import rank, search
 from mtl.reporting.plots import COLOURS, GREY, INK, figure
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
-from mtl.tables import Array
 
 
 def draw_list(axes: Axes, points: Array, ranked: Array, moons: Array, title: str) -> None:

@@ -7,11 +7,11 @@ __version__ = "0.1.0"
 __all__ = ["Index", "InputError", "MtlError", "SideInfoLFDA", "open_index", "rerank", "run"]
 
 if TYPE_CHECKING:
+    from mtl.api import rerank
     from mtl.errors import InputError, MtlError
     from mtl.estimators import SideInfoLFDA
-    from mtl.in_memory import rerank
     from mtl.index import Index, open_index
-    from mtl.job import run
+    from mtl.job.run import run
 
 # Imported on first use, so that a command loads only what it needs.
 _MODULES = {
@@ -20,8 +20,8 @@ _MODULES = {
     "MtlError": "errors",
     "SideInfoLFDA": "estimators",
     "open_index": "index",
-    "rerank": "in_memory",
-    "run": "job",
+    "rerank": "api",
+    "run": "job.run",
 }
 
 

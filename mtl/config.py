@@ -19,11 +19,13 @@ from pydantic import (
     model_validator,
 )
 
-from mtl import limits
 from mtl.errors import InputError
 
 Auto = Literal["auto"]
 Metric = Literal["euclidean", "cosine", "manhattan"]
+# Limits, each far above real use.
+MAX_DIMENSIONS, MAX_LIST_SIZE, MAX_K = 1_000_000, 20_000, 1_000
+MAX_THRESHOLDS, MAX_INVALID_ROWS = 10_000, 100_000
 THRESHOLD_UNIT = 10**6  # thresholds are whole millionths, so that equal sums are exactly equal
 
 
@@ -91,7 +93,7 @@ class Input(Section):
     pins: Location | None = None
     board_scope: Literal["user", "shared"] | None = None
     window_days: float | None = Field(default=None, gt=0)
-    max_invalid_rows: int = Field(default=0, ge=0, le=limits.MAX_INVALID_ROWS)
+    max_invalid_rows: int = Field(default=0, ge=0, le=MAX_INVALID_ROWS)
     columns: Columns = Field(default_factory=Columns)
 
     @property
@@ -110,7 +112,7 @@ class Input(Section):
 class Embed(Section):
     method: Literal["auto", "none", "lfda-side", "lfda", "fda", "pca", "lpp", "lpp-side"] = "auto"
     side: Literal["clusters", "boards", "users"] = "clusters"
-    dimensions: Annotated[int, Field(ge=1, le=limits.MAX_DIMENSIONS)] | Auto = "auto"
+    dimensions: Annotated[int, Field(ge=1, le=MAX_DIMENSIONS)] | Auto = "auto"
     eta: Annotated[float, Field(ge=0)] | Auto = "auto"
     sigma: Annotated[float, Field(gt=0)] | Auto = "auto"
     resolution: float = Field(default=1.0, gt=0)
@@ -118,7 +120,7 @@ class Embed(Section):
 
 class Neighbors(Section):
     metric: Annotated[tuple[Metric, ...], BeforeValidator(_listed), Field(min_length=1)] = ("euclidean",)
-    size: int = Field(default=200, ge=1, le=limits.MAX_LIST_SIZE)
+    size: int = Field(default=200, ge=1, le=MAX_LIST_SIZE)
     search: Literal["auto", "exact", "approximate"] = "auto"
 
     def metrics(self, descriptors: int) -> tuple[Metric, ...]:
@@ -132,7 +134,7 @@ class Rerank(Section):
     method: Literal["auto", "correlation-graph", "none"] = "auto"
     variant: Literal["udlf", "paper"] = "udlf"
     correlation: Literal["pearson", "rbo"] = "pearson"
-    k: Annotated[int, Field(ge=1, le=limits.MAX_K)] | Auto = "auto"
+    k: Annotated[int, Field(ge=1, le=MAX_K)] | Auto = "auto"
     start: float = Field(default=0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
     step: float = Field(default=0.005, ge=1 / THRESHOLD_UNIT, le=1)
     pins: bool = True
@@ -151,15 +153,15 @@ class Rerank(Section):
     def _bounded_sweep(self) -> Self:
         if not self.thresholds[-1]:
             raise ValueError("start and step give no threshold above 0")
-        if len(self.thresholds) > limits.MAX_THRESHOLDS:
-            count, limit = len(self.thresholds), limits.MAX_THRESHOLDS
+        if len(self.thresholds) > MAX_THRESHOLDS:
+            count, limit = len(self.thresholds), MAX_THRESHOLDS
             raise ValueError(f"start and step give {count:,} thresholds, and the limit is {limit:,}; raise step")
         return self
 
 
 class Export(Section):
     path: Location | None = None
-    top: int = Field(default=20, ge=1, le=limits.MAX_LIST_SIZE)
+    top: int = Field(default=20, ge=1, le=MAX_LIST_SIZE)
 
 
 class Cluster(Section):

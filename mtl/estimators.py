@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from mtl.config import Embed
 from mtl.embedding.learn import Evidence, learn
+from mtl.embedding.project import project
 from mtl.embedding.sources import DaskSource, TableSource
 from mtl.errors import InputError
-from mtl.kernels.project import project
+from mtl.model import Array
 from mtl.runtime.runner import thread_runner
-from mtl.tables import Array
 
 _FLOATS = [np.float64, np.float32]
 

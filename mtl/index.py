@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtl.errors import InputError
-from mtl.model import Catalogue, Lists, Order, Pins, Space, Texts
+from mtl.model import Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
-from mtl.tables import Array, Table
-from mtl.views import InputOrderView, showable
+from mtl.storage.views import InputOrderView, showable
 
 if TYPE_CHECKING:
     from mtl.config import Config
-    from mtl.pipeline import Built
+    from mtl.pipeline.build import Built
 
 
 def open_index(location: str | os.PathLike[str], version: int | None = None) -> "Index":
@@ -61,7 +60,7 @@ class Index:
     @cached_property
     def built(self) -> "Built":
         """Every stage's result: projections, initial lists, the graph."""
-        from mtl.pipeline import Built
+        from mtl.pipeline.build import Built
 
         return self._stored("built", Built)
 
@@ -113,7 +112,7 @@ class Index:
 
         `features` has a row for each new item; for an index of several descriptors, it is a list of such arrays.
         """
-        from mtl.pipeline import rank_new_items
+        from mtl.pipeline.build import rank_new_items
 
         lists = rank_new_items(self.built, self.spaces, features, self.config)
         neighbors = self.order.rows.take(lists.neighbors[:], axis=0)

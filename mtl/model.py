@@ -1,13 +1,57 @@
 """What stages hand to each other. Field names are part of the stored format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from mtl.tables import Array, Table
+Array = NDArray[Any]
+
+
+class Table(Protocol):
+    """Rows that can be read by range or by number: a NumPy array, or a small handle on a stored one.
+
+    What it returns may be shared, so callers never write to it.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+    def take(self, rows: Array, /, axis: int) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Column:
+    """One output of a row task: `width` values a row, or a single one."""
+
+    dtype: DTypeLike
+    width: int | None = None
+
+    def shape(self, count: int) -> tuple[int, ...]:
+        return (count,) if self.width is None else (count, self.width)
+
+    @property
+    def row_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * (self.width or 1)
+
+
+def row_bytes(table: Table) -> int:
+    return Column(table.dtype, *table.shape[1:]).row_bytes
+
+
+def spans(count: int, size: int, start: int = 0) -> Iterator[slice]:
+    """Consecutive ranges of at most `size` rows, from `start` up to `count`."""
+    return (slice(first, min(first + size, count)) for first in range(start, count, size))
 
 
 @dataclass(frozen=True)
@@ -123,59 +167,3 @@ class Searched:
     order: Order
     nearest: Nearest
     cells: Cells | None  # None where the search was exact
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """The correlation graph's thresholds, in millionths: `count` of them from `first` on."""
-
-    first: int
-    step: int
-    count: int
-
-    @classmethod
-    def of(cls, thresholds: range) -> "Sweep":
-        positive = thresholds[thresholds.start == 0 :]  # a threshold of 0 adds nothing to W
-        return cls(positive.start, positive.step, len(positive))
-
-    @property
-    def worth(self) -> Array:
-        """The sum of the first l thresholds, for each l from 0."""
-        return np.cumsum(np.r_[0, self.first + self.step * np.arange(self.count)])
-
-
-@dataclass(frozen=True)
-class Graph:
-    """The correlation graph in stored order. An edge's level is the number of thresholds that it passes."""
-
-    sweep: Sweep
-    heads: Table  # n x k: the start of each initial list
-    head_distances: Table
-    offsets: Table  # int64, n + 1: where each item's edges start. Its first is to itself
-    targets: Table  # int32
-    levels: Table  # uint16
-
-    def edges(self, rows: slice) -> tuple[Array, Array, Array]:
-        """Offsets from 0, targets and levels of a range of rows."""
-        offsets = self.offsets[rows.start : rows.stop + 1]
-        edges = slice(int(offsets[0]), int(offsets[-1]))
-        return offsets - offsets[0], self.targets[edges], self.levels[edges]
-
-
-@dataclass(frozen=True)
-class Components:
-    """The graph's nested strongly connected components; mtl.kernels.hierarchy explains the tables."""
-
-    places: Table
-    leaves: Table
-    minima: Table
-    enclosing: Table
-    links: Table
-    best: Table
-    newcomers: Table
-    divisors: Table  # float64: what each column of W is divided by
-    direct: bool  # whether an edge adds to its own entry of W, as in the `udlf` variant
-    reach: Table  # bool: whether block [j] of `reach_rows` rows has an edge into block [i], at [i, j]
-    reach_rows: int
-    component_counts: list[int]  # at each threshold
-    edge_counts: list[int]

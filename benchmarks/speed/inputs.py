@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from mtl.kernels.jit import kernel
-from mtl.tables import Array, spans
+from mtl.model import Array, spans
 
 SIDE, MAX_SHIFT, MAX_TURN = 28, 2.0, np.radians(15)
 PINS_PER_ITEM, ON_THEME, LABELLED = 3, 0.7, 0.1

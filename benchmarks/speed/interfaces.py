@@ -13,8 +13,8 @@ import mtl
 from benchmarks.speed import measure
 from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, timed
 from mtl.evaluation.evaluate import evaluate
+from mtl.evaluation.variant import scratch_stages
 from mtl.exports.files import export_file
-from mtl.variant import scratch_stages
 
 SIZES = (5000, 100_000)
 HARD_ITEMS = 50_000

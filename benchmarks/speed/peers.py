@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.speed.measure import command, timed
-from mtl.tables import Array
+from mtl.model import Array
 
 LIST_SIZE = 200
 

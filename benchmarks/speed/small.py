@@ -10,11 +10,10 @@ from benchmarks.speed import peers
 from benchmarks.speed.measure import GRAPH, Bench, Row, faster, median_seconds, within
 from mtl.config import Neighbors, Rerank
 from mtl.evaluation.measures import mean_average_precision
-from mtl.model import Space
-from mtl.ranking import rank, search
+from mtl.model import Array, Space
+from mtl.pipeline.ranking import rank, search
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
-from mtl.tables import Array
 
 METHODS = ("correlation-graph", "auto")
 

@@ -7,8 +7,7 @@ import click
 from mtl import __version__
 from mtl.cli import compare, demo, describe, evaluate, export, query, report, run, versions
 from mtl.cli.console import show_logs
-from mtl.errors import MtlError
-from mtl.redaction import redact
+from mtl.errors import MtlError, redact
 
 
 class _Commands(click.Group):

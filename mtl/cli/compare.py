@@ -12,9 +12,9 @@ from mtl.cli.console import json_option, print_json, print_table, progress
 @json_option
 def compare(config: str, assignments: tuple[str, ...], splits: int, train: int, descriptor: int, as_json: bool) -> None:
     """Compare embeddings by how well they classify your labelled items."""
-    from mtl.compare_job import run_comparison
     from mtl.config import load, parse_assignment
     from mtl.evaluation import compare_wording as wording
+    from mtl.job.compare import run_comparison
 
     result = run_comparison(
         load(config, dict(map(parse_assignment, assignments))), splits, train, descriptor, progress()

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from mtl.events import Progress
-from mtl.redaction import redact
+from mtl.errors import redact
+from mtl.runtime.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -28,7 +28,7 @@ def show_logs() -> None:
 
 def progress() -> Progress:
     """Bars on a terminal, plain log lines otherwise."""
-    from mtl.reporting.progress import Bars, Lines
+    from mtl.cli.progress import Bars, Lines
 
     return Bars() if sys.stderr.isatty() else Lines()
 

@@ -32,8 +32,8 @@ def evaluate(location: str, as_json: bool, **scoring: Any) -> None:
     """Score an index's lists before and after re-ranking."""
     from mtl.evaluation import wording
     from mtl.evaluation.evaluate import evaluate
+    from mtl.evaluation.variant import scratch_stages
     from mtl.index import open_index
-    from mtl.variant import scratch_stages
 
     index = open_index(location)
     with scratch_stages(index, progress()) as stages:

@@ -14,9 +14,9 @@ from mtl.cli.evaluate import scoring_options
 def report(location: str, output: Path, **scoring: Any) -> None:
     """Write one HTML file that shows what an index does and how well."""
     from mtl.evaluation.evaluate import evaluate
+    from mtl.evaluation.variant import scratch_stages
     from mtl.index import open_index
     from mtl.reporting.page import render
-    from mtl.variant import scratch_stages
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"{output} does not end in .html", param_hint="--output")

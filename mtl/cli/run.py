@@ -28,8 +28,8 @@ def run(
     **flags: Any,
 ) -> None:
     """Build an index, or bring it up to date."""
-    from mtl import job
     from mtl.config import load, parse_assignment
+    from mtl.job import run as job
 
     sections = {
         "features": "input.",

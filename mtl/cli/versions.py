@@ -10,9 +10,9 @@ index_argument = click.argument("location", metavar="INDEX")
 @json_option
 def status(location: str, as_json: bool) -> None:
     """List an index's versions, what changed in each and how much the lists moved."""
-    from mtl import maintenance
+    from mtl.job import upkeep
 
-    found = maintenance.status(location)
+    found = upkeep.status(location)
     if as_json:
         return print_json(found)
     click.echo(f"{found['output']}: format {found['format']}, {megabytes(found['bytes'])}")
@@ -35,9 +35,9 @@ def status(location: str, as_json: bool) -> None:
 @json_option
 def verify(location: str, as_json: bool) -> None:
     """Check every chunk of every kept version."""
-    from mtl import maintenance
+    from mtl.job import upkeep
 
-    faults = maintenance.verify(location)
+    faults = upkeep.verify(location)
     if as_json:
         print_json({"ok": not faults, "faults": faults})
     else:
@@ -51,9 +51,9 @@ def verify(location: str, as_json: bool) -> None:
 @click.option("--to", "version", type=int, help="A kept version; by default the one before the live one.")
 def rollback(location: str, version: int | None) -> None:
     """Make an earlier version live."""
-    from mtl import maintenance
+    from mtl.job import upkeep
 
-    click.echo(f"version {maintenance.rollback(location, version)} is live")
+    click.echo(f"version {upkeep.rollback(location, version)} is live")
 
 
 @click.command()
@@ -62,7 +62,7 @@ def rollback(location: str, version: int | None) -> None:
 @click.option("--hours", type=click.FloatRange(min=0), help="Also keep those that were live in the last so many hours.")
 def prune(location: str, keep: int | None, hours: float | None) -> None:
     """Remove old versions and unfinished work. Without options, by the index's [retention]."""
-    from mtl import maintenance
+    from mtl.job import upkeep
 
-    removed = maintenance.prune(location, keep, hours)
+    removed = upkeep.prune(location, keep, hours)
     click.echo(f"removed versions {', '.join(map(str, removed))}" if removed else "no version to remove")

@@ -1,1 +1,1 @@
-"""Learning a projection from labels and pins: what the stages, the estimator and `compare` share."""
+"""The embedding paper (Marcos Alvarez et al. 2013): side vectors, scatters, the projection."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from mtl.embedding.holdout import Fold, board_score, vote_score
 from mtl.embedding.solve import Problem, strengths
-from mtl.tables import Array
+from mtl.model import Array
 
 
 @dataclass(frozen=True)

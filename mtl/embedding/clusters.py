@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, triu
 
-from mtl.tables import Array
+from mtl.model import Array
 
 SMALL_GRAPH_EDGES = 10_000  # about where python-louvain takes as long as importing scikit-network
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.kernels.distance import MANHATTAN, distances_to_rows
-from mtl.tables import Array, spans
+from mtl.model import Array, spans
 
 FOLDS = 3
 MAX_QUERIES = 1_000  # in each fold

@@ -11,7 +11,7 @@ import numpy as np
 
 from mtl.embedding.holdout import Fold, gaps_between, nearest
 from mtl.embedding.projection import Metric, kept_features
-from mtl.tables import Array
+from mtl.model import Array
 
 TOP = 10
 WEIGHTS = (0.125, 0.25, 0.5, 1.0, 2.0, np.inf)  # z's spread against the features'; infinity replaces them

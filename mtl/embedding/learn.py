@@ -9,15 +9,15 @@ from scipy.sparse import csr_array
 
 from mtl.config import Embed
 from mtl.embedding.judge import WEIGHTS, Judge, balance, best_weight
+from mtl.embedding.project import project
 from mtl.embedding.projection import Metric, Projection
 from mtl.embedding.sampling import sample_rows
+from mtl.embedding.scatter import Weighting
 from mtl.embedding.solve import SUPERVISED, Ridge, solve, too_large, training_set, weighting_of
 from mtl.embedding.sources import Source
 from mtl.embedding.tuning import Sample, sample_size, tune
 from mtl.errors import InputError
-from mtl.kernels.project import project
-from mtl.kernels.scatter import Weighting
-from mtl.tables import Array
+from mtl.model import Array
 
 _BALANCE_ROWS = 1_000
 

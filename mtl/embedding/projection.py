@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mtl.embedding.project import project
 from mtl.kernels.distance import unit_rows
-from mtl.kernels.project import project
-from mtl.tables import Array, Table
+from mtl.model import Array, Table
 
 Metric = Literal["euclidean", "cosine", "manhattan", "precomputed", "lists"]
 

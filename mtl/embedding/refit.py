@@ -13,8 +13,7 @@ from mtl.embedding.side import board_matrix, pins_of, side_matrix
 from mtl.embedding.solve import too_large, training_set, weighting_of
 from mtl.embedding.sources import Source
 from mtl.embedding.tuning import Sample, tune
-from mtl.model import Pins
-from mtl.tables import Array
+from mtl.model import Array, Pins
 
 
 def would_gain(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from mtl.tables import Array
+from mtl.model import Array
 
 _MATES = 12
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
+from mtl.embedding.eigen import leading, span, with_fixed_signs
+from mtl.embedding.scatter import Weighting
+from mtl.embedding.side_affinity import median_width
 from mtl.embedding.sources import Source, TableSource
 from mtl.embedding.tiles import Training, scatters
 from mtl.errors import InputError
-from mtl.kernels.eigen import leading, span, with_fixed_signs
-from mtl.kernels.scatter import Weighting
-from mtl.kernels.side_affinity import median_width
-from mtl.tables import Array
+from mtl.model import Array
 
 SUPERVISED = ("lfda-side", "lfda", "fda")
 MAX_SCATTER_SIZE = 8_192  # the smaller of training items and feature columns

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, Protocol
 
 from mtl.kernels.distance import unit_rows
+from mtl.model import Array, Table
 from mtl.runtime.runner import Runner
 from mtl.runtime.threads import limit_threads
-from mtl.tables import Array, Table
 
 Job = tuple[Array, Callable[[Array], Any]]  # row numbers, and what to do with those rows
 

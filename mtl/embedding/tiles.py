@@ -12,9 +12,9 @@ from operator import add
 import numpy as np
 from scipy.sparse import csr_array
 
+from mtl.embedding.scatter import Sums, Tile, Weighting, finish, tile_sums
 from mtl.embedding.sources import Source
-from mtl.kernels.scatter import Sums, Tile, Weighting, finish, tile_sums
-from mtl.tables import Array
+from mtl.model import Array
 
 GROUP_ITEMS = 8_192  # classes up to this size are exact...
 MANY_ITEMS = 65_536  # ...in training sets up to this size

@@ -7,12 +7,12 @@ from scipy.sparse import csr_array
 
 from mtl.config import Embed
 from mtl.embedding.candidates import Candidate, Search
+from mtl.embedding.eigen import span
 from mtl.embedding.holdout import Fold, folds
+from mtl.embedding.scatter import Weighting
 from mtl.embedding.solve import SUPERVISED, Problem, Ridge, problem_of
 from mtl.embedding.tiles import Training
-from mtl.kernels.eigen import span
-from mtl.kernels.scatter import Weighting
-from mtl.tables import Array
+from mtl.model import Array
 
 RIDGES = tuple(2.0**power for power in range(-14, 9))
 FIRST_RIDGES = (0.5, 2.0**-7, 8.0)  # far apart, since the score can be flat around any one

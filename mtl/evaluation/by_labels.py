@@ -8,8 +8,7 @@ import numpy as np
 from mtl.evaluation.change import Change
 from mtl.evaluation.lists import ListView
 from mtl.evaluation.measures import BULLS_EYE_DEPTH, Chance, Hits
-from mtl.model import Texts
-from mtl.tables import Array
+from mtl.model import Array, Texts
 
 MAX_QUERIES = 20_000
 MAX_ENTRIES = 25_000_000

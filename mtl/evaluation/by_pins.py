@@ -9,8 +9,7 @@ import numpy as np
 
 from mtl.evaluation.change import Change
 from mtl.evaluation.lists import ListView
-from mtl.model import Pins
-from mtl.tables import Array
+from mtl.model import Array, Pins
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

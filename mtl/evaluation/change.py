@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtl.tables import Array
+from mtl.model import Array
 
 CONFIDENCE = 0.99
 

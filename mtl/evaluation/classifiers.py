@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import pinvh
 from scipy.sparse import csr_array
 
+from mtl.embedding.eigen import span
 from mtl.embedding.holdout import gaps_between, nearest
-from mtl.kernels.eigen import span
-from mtl.kernels.side_affinity import median_width, side_product
-from mtl.tables import Array, spans
+from mtl.embedding.side_affinity import median_width, side_product
+from mtl.model import Array, spans
 
 GAMMA = 0.002  # the paper's weight of the graph
 

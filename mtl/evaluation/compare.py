@@ -13,9 +13,8 @@ from mtl.embedding.solve import training_set
 from mtl.embedding.sources import Job, TableSource
 from mtl.errors import InputError
 from mtl.evaluation.split import CLASSIFIERS, CURVE_CLASSIFIER, Outcome, Split, run_split, side_method
-from mtl.model import Pins, Space
+from mtl.model import Array, Pins, Space
 from mtl.runtime.runner import Runner
-from mtl.tables import Array
 
 CURVE = (1, 2, 3, 5, 10, 20, 40)
 SHUFFLED_SPLITS = 2

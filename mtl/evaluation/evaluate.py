@@ -6,17 +6,16 @@ from typing import Literal
 
 import numpy as np
 
+from mtl.embedding.fit import wants_fit, wants_side
 from mtl.errors import InputError
 from mtl.evaluation.by_labels import MAX_ENTRIES, Judged, LabelScores, score_by_labels
 from mtl.evaluation.by_pins import PinScores, draw_trials, score_by_pins
 from mtl.evaluation.holdout import hold_out_items, split_pins
 from mtl.evaluation.lists import before_and_after
 from mtl.index import Index
-from mtl.model import Pins, Texts
-from mtl.pipeline import Built, build
+from mtl.model import Array, Pins, Table, Texts
+from mtl.pipeline.build import Built, build
 from mtl.runtime.workspace import RunStage
-from mtl.stages.fit import wants_fit, wants_side
-from mtl.tables import Array, Table
 
 Depth = int | Literal["all"] | None
 Labels = tuple[Array, Texts]  # a code for each item, -1 for none, and the codes' names

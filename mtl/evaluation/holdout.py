@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mtl.model import Pins
-from mtl.tables import Array
+from mtl.model import Array, Pins
 
 HELD_ONE_IN = 5
 

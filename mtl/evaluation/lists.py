@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtl.model import Order
-from mtl.pipeline import Built
-from mtl.tables import Array, Table, spans
+from mtl.model import Array, Order, Table, spans
+from mtl.pipeline.build import Built
 
 BLOCK_ENTRIES = 2**22
 

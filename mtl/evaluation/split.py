@@ -11,7 +11,7 @@ from mtl.embedding.solve import Ridge, solve, training_set, weighting_of
 from mtl.embedding.sources import TableSource
 from mtl.embedding.tuning import tune
 from mtl.evaluation.classifiers import by_least_squares, by_neighbors
-from mtl.tables import Array
+from mtl.model import Array
 
 NEIGHBORS = (15, 20, 25)
 LINEAR, CURVE_CLASSIFIER = "linear", f"{NEIGHBORS[-1]}-NN"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtl.index import Index
-from mtl.tables import Array, spans
+from mtl.model import Array, spans
 
 WINDOW_ENTRIES = 1 << 25  # held at once; each window costs one pass over the stored lists
 BLOCK_ENTRIES = 1 << 21

@@ -4,11 +4,10 @@ import os
 import uuid
 from contextlib import suppress
 
-from mtl.errors import InputError
+from mtl.errors import InputError, redact
 from mtl.exports import formats
 from mtl.exports.blocks import list_width
 from mtl.index import Index
-from mtl.redaction import redact
 from mtl.storage.folder import TEMPORARY, Folder
 
 DEFAULT_TOP = 20

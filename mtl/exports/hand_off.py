@@ -7,10 +7,9 @@ from collections.abc import Collection
 from typing import Any
 
 from mtl.config import Export
-from mtl.errors import DamagedIndexError, InputError
+from mtl.errors import DamagedIndexError, InputError, redact
 from mtl.exports.blocks import list_width, shown_blocks
 from mtl.index import Index
-from mtl.redaction import redact
 from mtl.storage import records
 from mtl.storage.folder import TEMPORARY, Folder
 

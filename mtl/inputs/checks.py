@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtl import limits
 from mtl.errors import InputError
-from mtl.tables import spans
+from mtl.inputs import limits
+from mtl.model import spans
 
 Kind = Literal["features", "distances", "similarities", "lists"]
 NEGATIVE_ROUNDING = 1e-4  # of a row's largest distance, as 1 - cosine in float32 leaves it
@@ -147,3 +147,8 @@ def checked_array(values: Any, kind: Kind = "features", name: str | None = None)
     far = sum(int(far_from_themselves(distances[rows], rows.start).sum()) for rows in spans(len(array), 256))
     check_direction(name, kind, far, len(array))
     return distances
+
+
+def descriptors_in(data: Any) -> list[Any]:
+    """One table, or a list of tables, as a list of tables."""
+    return list(data) if isinstance(data, list | tuple) and len(data) and np.ndim(data[0]) == 2 else [data]

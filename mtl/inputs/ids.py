@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtl import limits
 from mtl.errors import InputError
+from mtl.inputs import limits
 from mtl.inputs.checks import Place
 from mtl.model import Texts
 

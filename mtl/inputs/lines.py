@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from mtl import limits
 from mtl.errors import InputError
+from mtl.inputs import limits
 from mtl.inputs.sources import File
 
 

@@ -19,7 +19,7 @@ from mtl.inputs.ids import as_text
 from mtl.inputs.parts import Header, batch_rows
 from mtl.inputs.sheets import plain
 from mtl.inputs.sources import File, reading
-from mtl.tables import spans
+from mtl.model import spans
 
 READ_BUFFER_BYTES = 1 << 23  # shared between the columns
 LARGE_GROUP_BYTES, TILE_COLUMNS = 1 << 26, 16

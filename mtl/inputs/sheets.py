@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from mtl import limits
 from mtl.errors import InputError
+from mtl.inputs import limits
 from mtl.inputs.lines import is_text, open_text, read_lines
 from mtl.inputs.sources import File
 

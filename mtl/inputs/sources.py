@@ -14,8 +14,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.spec import AbstractBufferedFile
 
-from mtl.errors import InputError
-from mtl.redaction import redact
+from mtl.errors import InputError, redact
 
 FORMATS = {
     ".npy": "npy",

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtl import limits
 from mtl.errors import InputError
+from mtl.inputs import limits
 from mtl.inputs.checks import check_dimensions
 from mtl.inputs.ids import find, from_texts
 from mtl.inputs.lines import read_lines

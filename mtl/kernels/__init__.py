@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: no Dask, Zarr or files."""
+"""The numba policy, and the kernels that several methods share. No Dask, Zarr or files."""

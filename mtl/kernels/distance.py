@@ -6,7 +6,7 @@ import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel, summing_kernel
 from mtl.kernels.lanes import LANES, absolute, load, multiply_add, root, spread, store, where_at_least
-from mtl.tables import Array
+from mtl.model import Array
 
 EUCLIDEAN, COSINE, MANHATTAN = range(3)
 METRIC_CODES = {"euclidean": EUCLIDEAN, "cosine": COSINE, "manhattan": MANHATTAN}

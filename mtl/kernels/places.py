@@ -4,7 +4,7 @@ import numpy as np
 
 from mtl.kernels.jit import kernel
 from mtl.kernels.select import new_scratch, sort_smallest
-from mtl.tables import Array
+from mtl.model import Array
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mtl.kernels.jit import kernel
-from mtl.tables import Array
+from mtl.model import Array
 
 
 @kernel

@@ -6,7 +6,7 @@ Comparison sorts spend most of their time on mispredicted branches at these size
 import numpy as np
 
 from mtl.kernels.jit import kernel
-from mtl.tables import Array
+from mtl.model import Array
 
 _INSERTION_SIZE = 16
 _MAX_BUCKETS = 2048

@@ -11,9 +11,9 @@ from mtl.embedding.projection import project_rows
 from mtl.evaluation.by_labels import Judged
 from mtl.evaluation.evaluate import Evaluation
 from mtl.index import Index
+from mtl.model import Array
 from mtl.reporting.examples import data_url
 from mtl.reporting.plots import COLOURS, GREY, INK, draw_curves, figure
-from mtl.tables import Array
 
 MAX_POINTS, MAX_VALUES = 3_000, 20_000_000
 WIDTH, HEIGHT = 5.0, 3.6

@@ -13,7 +13,7 @@ from mtl.errors import InputError
 from mtl.evaluation.by_labels import Judged
 from mtl.evaluation.lists import ListView
 from mtl.index import Index
-from mtl.tables import Array
+from mtl.model import Array
 
 TOP, PER_GROUP, THUMBNAIL_SIDE = 10, 4, 144
 SAMPLE = 2_000

@@ -4,7 +4,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mtl.changes import input_hashes
 from mtl.evaluation import compare_wording, wording
 from mtl.evaluation.evaluate import Evaluation
 from mtl.evaluation.lists import before_and_after
@@ -13,6 +12,7 @@ from mtl.reporting import charts
 from mtl.reporting.examples import TOP, gallery
 from mtl.reporting.sweep import sweep_counts
 from mtl.runtime.workspace import RunStage
+from mtl.storage.versions import input_hashes
 
 MAX_CLASSES, MAX_TEXT = 200, 120
 

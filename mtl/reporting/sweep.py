@@ -6,10 +6,9 @@ import numpy as np
 
 from mtl.config import THRESHOLD_UNIT
 from mtl.index import Index
-from mtl.model import Space
-from mtl.ranking import correlation_graph, search
+from mtl.model import Space, row_bytes
+from mtl.pipeline.ranking import correlation_graph, search
 from mtl.runtime.workspace import RunStage
-from mtl.tables import row_bytes
 
 MAX_ITEMS, MAX_BYTES = 20_000, 200 * 10**6
 

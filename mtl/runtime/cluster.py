@@ -19,9 +19,9 @@ from distributed.system import MEMORY_LIMIT
 import mtl
 from mtl.config import Cluster
 from mtl.errors import MtlError
-from mtl.events import Progress
+from mtl.kernels.compile_cache import source_hash
 from mtl.runtime.memory import DEFAULT_BYTES_PER_THREAD, MINIMUM_BYTES, Budget, default_memory
-from mtl.source_hash import source_hash
+from mtl.runtime.progress import Progress
 
 Result = TypeVar("Result")
 WORKER_WAIT_SECONDS = 600  # batch schedulers and Kubernetes start workers slowly
@@ -93,7 +93,7 @@ def _check_workers(client: Client, memory: int | None) -> Budget:
             import mtl
 
             version = mtl.__version__
-            version += "+" + import_module("mtl.source_hash").source_hash()
+            version += "+" + import_module("mtl.kernels.compile_cache").source_hash()
         except ImportError:
             pass
         return version, dask_worker.memory_manager.memory_limit, dask_worker.state.nthreads

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtl.kernels.renumber import renumber
+from mtl.model import Array, Table, row_bytes
 from mtl.runtime.memory import require
-from mtl.tables import Array, Table, row_bytes
 
 
 def gather(tables: Sequence[Table], indices: Array) -> tuple[list[Array], Array]:

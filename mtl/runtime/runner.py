@@ -14,8 +14,8 @@ from dask.task_spec import Task
 
 from mtl.config import Cluster
 from mtl.errors import InputError
-from mtl.events import Progress
 from mtl.runtime.memory import MINIMUM_BYTES, Budget, default_memory, using
+from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
 
 if TYPE_CHECKING:

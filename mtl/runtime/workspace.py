@@ -7,9 +7,9 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
+from mtl.model import Array, Column, Table, spans
 from mtl.runtime.memory import OverBudgetError
 from mtl.runtime.runner import Runner
-from mtl.tables import Array, Column, Table, spans
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

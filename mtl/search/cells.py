@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from mtl.model import Cells, Order, Space
+from mtl.model import Array, Cells, Column, Order, Space, Table, row_bytes, spans
 from mtl.runtime.memory import require
 from mtl.runtime.threads import limit_threads
 from mtl.runtime.workspace import Workspace
 from mtl.search.nearest import nearest, nearest_cells, prepared
-from mtl.tables import Array, Column, Table, row_bytes, spans
 
 MAX_CELLS = 8192
 TRAINING_ROWS_PER_CELL, TRAINING_VALUES, TRAINING_ROUNDS = 32, 2**24, 8

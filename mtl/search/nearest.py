@@ -6,10 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from mtl.kernels.distance import METRIC_CODES, unit_rows
-from mtl.kernels.search import Shortlists, finish, scan
-from mtl.model import Cells, Space
+from mtl.model import Array, Cells, Space, Table, row_bytes, spans
 from mtl.runtime.memory import task_bytes
-from mtl.tables import Array, Table, row_bytes, spans
+from mtl.search.shortlists import Shortlists, finish, scan
 
 TILE_BYTES = 2**22
 

@@ -12,9 +12,9 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from mtl.errors import DamagedIndexError
+from mtl.model import Array, row_bytes
 from mtl.storage import chunk_cache
 from mtl.storage.folder import Folder
-from mtl.tables import Array, row_bytes
 
 HASH_BYTES = 8
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable
 
 from cachetools import LRUCache
 
+from mtl.model import Array
 from mtl.runtime.memory import current_budget
-from mtl.tables import Array
 
 _lock = threading.Lock()
 _chunks: LRUCache[Hashable, Array] = LRUCache(0)

@@ -10,8 +10,7 @@ from typing import Any
 
 import fsspec
 
-from mtl.errors import DamagedIndexError, InputError
-from mtl.redaction import redact
+from mtl.errors import DamagedIndexError, InputError, redact
 
 TEMPORARY = ".mtl-"
 

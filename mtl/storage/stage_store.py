@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
 from mtl.errors import DamagedIndexError
+from mtl.kernels.compile_cache import source_hash
 from mtl.runtime.runner import Runner
-from mtl.source_hash import source_hash
 from mtl.storage import chunk_cache, records
 from mtl.storage.folder import Folder
 from mtl.storage.verify import damage

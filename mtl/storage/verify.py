@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from mtl.errors import DamagedIndexError
+from mtl.model import row_bytes, spans
 from mtl.runtime.runner import Runner
 from mtl.storage.arrays import StoredTable
-from mtl.tables import row_bytes, spans
 
 TASK_BYTES = 2**27
 

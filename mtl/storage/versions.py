@@ -155,3 +155,7 @@ class IndexStore:
     def _write_pointer(self, live: int, retired: dict[int, float]) -> None:
         others = {str(version): when for version, when in retired.items() if version != live}
         records.write_sealed(self.root, POINTER, {"version": live, "retired": others})
+
+
+def input_hashes(inputs: dict[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
+    return {f"input.{key}": [file["sha256"] for file in files] for key, files in inputs.items()}

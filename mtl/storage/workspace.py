@@ -7,11 +7,11 @@ from itertools import chain
 import numpy as np
 
 from mtl.errors import DamagedIndexError
+from mtl.model import Array, Column, Table, row_bytes, spans
 from mtl.runtime.runner import Runner
 from mtl.runtime.workspace import RowTask, Workspace, compute_rows
 from mtl.storage.arrays import StoredTable
 from mtl.storage.folder import Folder
-from mtl.tables import Array, Column, Table, row_bytes, spans
 
 PUT_CHUNK_BYTES = 2**21
 BLOCK_RECEIPTS = "blocks"

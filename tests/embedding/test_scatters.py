@@ -6,10 +6,10 @@ from scipy.sparse import csr_array
 
 from mtl.config import Embed
 from mtl.embedding.learn import Evidence, learn
+from mtl.embedding.side_affinity import median_width
 from mtl.embedding.solve import training_set, weighting_of
 from mtl.embedding.sources import TableSource
 from mtl.embedding.tiles import scatters
-from mtl.kernels.side_affinity import median_width
 from tests.embedding import literal
 
 METHODS = ["lfda-side", "lfda", "fda", "pca", "lpp", "lpp-side"]

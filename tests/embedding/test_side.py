@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mtl.embedding.boards import board_graph
 from mtl.embedding.clusters import board_clusters, compiled_louvain, python_louvain
 from mtl.embedding.side import board_matrix, side_matrix
-from mtl.kernels.boards import board_graph
-from mtl.kernels.side_affinity import median_width, side_product
+from mtl.embedding.side_affinity import median_width, side_product
 from mtl.model import Pins
 from tests.embedding.simulated import boards_following, pins_from
 

@@ -3,16 +3,15 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from mtl.config import Cluster, Embed
+from mtl.embedding.embed import embed
+from mtl.embedding.fit import check_fit, fit
 from mtl.embedding.projection import Projection, project_rows
 from mtl.embedding.sampling import sample_rows
-from mtl.embedding.side import board_matrix
+from mtl.embedding.side import board_matrix, side
 from mtl.errors import InputError
 from mtl.model import Space
 from mtl.runtime.runner import open_runner, thread_runner
 from mtl.runtime.workspace import Workspace
-from mtl.stages.embed import embed
-from mtl.stages.fit import check_fit, fit
-from mtl.stages.side import side
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore
 from tests.embedding.simulated import boards_following, hidden_classes, pins_from

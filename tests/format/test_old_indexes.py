@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mtl
-from mtl import maintenance
+from mtl.job import upkeep
 from mtl.storage.versions import FORMAT
 from tests.job.shop import command
 
@@ -35,11 +35,11 @@ def test_every_version_answers_as_it_did(folder):
 
 def test_it_can_be_verified_evaluated_rolled_back_and_rebuilt(folder):
     index = str(folder / "index.zarr")
-    assert maintenance.verify(index) == []
+    assert upkeep.verify(index) == []
     assert command("evaluate", index).returncode == 0
-    assert maintenance.rollback(index) == 1
+    assert upkeep.rollback(index) == 1
     assert mtl.run(folder / "config.toml", refresh=True)["version"] == 3
-    assert maintenance.verify(index) == []
+    assert upkeep.verify(index) == []
 
 
 def test_a_newer_format_is_refused(folder):

@@ -1,7 +1,7 @@
 import pytest
 
-from mtl.collection import load_collection
 from mtl.config import load
+from mtl.inputs.collection import load_collection
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
 

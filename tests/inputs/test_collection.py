@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mtl.collection import load_collection
 from mtl.config import Cluster, load
-from mtl.errors import InputError
+from mtl.errors import InputError, redact
+from mtl.inputs.collection import load_collection
 from mtl.inputs.sources import hashed, locate
-from mtl.redaction import redact
 from mtl.runtime.runner import open_runner
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore
@@ -118,7 +117,7 @@ def test_plain_arrays_do_not_load_arrow(folder):
     np.save("x.npy", np.eye(3))
     script = """
 import sys
-from mtl.collection import load_collection
+from mtl.inputs.collection import load_collection
 from mtl.config import load
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory

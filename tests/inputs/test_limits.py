@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import zarr
 
-from mtl import limits
+from mtl.inputs import limits
 
 SCRIPT = """
 import json, os, resource, sys, time
 import psutil, pyarrow.compute, pyarrow.csv, zarr
-from mtl.collection import load_collection
+from mtl.inputs.collection import load_collection
 from mtl.config import load
 from mtl.errors import InputError
 from mtl.runtime.runner import thread_runner

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mtl
-from mtl.events import Progress
+from mtl.runtime.progress import Progress
 from mtl.storage import chunk_cache
 
 
@@ -134,7 +134,7 @@ def dask_cluster(workers=2, worker_prefix=(), **worker_options):
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["mtl.job", "mtl.embedding.learn", "pyarrow.csv", "pyarrow.compute", "community", "pytest"]
+    ["mtl.job.run", "mtl.embedding.learn", "pyarrow.csv", "pyarrow.compute", "community", "pytest"]
 )
 
 

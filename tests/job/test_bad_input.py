@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from scipy.sparse import csr_array
 
 import mtl
-from mtl import maintenance
 from mtl.cli import main
 from mtl.config import load
+from mtl.job import upkeep
 
 
 def refused(*arguments):
@@ -116,7 +116,7 @@ def test_a_dry_run_estimates_the_job_and_writes_nothing(shop):
     assert not shop.output.exists()
     ran = mtl.run(config)
     assert [stage["name"] for stage in plan["stages"]] == [stage["name"] for stage in ran["stages"][:-1]]
-    assert plan["disk"] == pytest.approx(maintenance.status(ran["output"])["bytes"], rel=0.5)
+    assert plan["disk"] == pytest.approx(upkeep.status(ran["output"])["bytes"], rel=0.5)
 
 
 @pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])

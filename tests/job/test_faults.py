@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import mtl
-from mtl import maintenance
 from mtl.errors import DamagedIndexError
+from mtl.job import upkeep
 from tests.job.shop import During, command, contents, dask_cluster, in_process, processes, redone, run_and_die, stored
 
 SOAK_KILLS = int(os.environ.get("MTL_SOAK_KILLS", "20"))
@@ -46,7 +46,7 @@ def test_a_client_killed_while_pruning(shop, old):
     config = shop.config(retention={"versions": 1, "hours": 0})
     assert in_process(run_and_die, config, "shutil.rmtree") == -signal.SIGKILL
     assert stored(shop.output) == shop.fresh()
-    assert maintenance.verify(str(shop.output)) == []
+    assert upkeep.verify(str(shop.output)) == []
 
 
 def test_a_killed_first_run_shows_nothing_and_resumes_at_its_blocks(shop):
@@ -119,9 +119,9 @@ def test_damage_is_never_read_as_data_and_the_next_run_repairs_it(shop, harm):
         if chunk == served:
             with pytest.raises(DamagedIndexError, match="chunk 1"):
                 stored(shop.output)
-        assert any(chunk.parent.name in fault for fault in maintenance.verify(str(shop.output))), chunk
+        assert any(chunk.parent.name in fault for fault in upkeep.verify(str(shop.output))), chunk
         mtl.run(shop.config())
-        assert (stored(shop.output), maintenance.verify(str(shop.output))) == (expected, [])
+        assert (stored(shop.output), upkeep.verify(str(shop.output))) == (expected, [])
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, flip_a_byte])
@@ -132,7 +132,7 @@ def test_a_damaged_pointer_or_manifest_is_repaired(shop, harm, name):
     with pytest.raises(mtl.MtlError):
         mtl.open_index(shop.output)
     assert redone(mtl.run(shop.config())) == {"publish"}
-    assert (stored(shop.output), maintenance.verify(str(shop.output))) == (expected, [])
+    assert (stored(shop.output), upkeep.verify(str(shop.output))) == (expected, [])
 
 
 def test_a_second_run_exits_75_and_disturbs_nothing(shop, old):

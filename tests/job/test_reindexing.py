@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 import mtl
-from mtl import maintenance
 from mtl.cli import main
-from mtl.events import Progress
+from mtl.job import upkeep
+from mtl.runtime.progress import Progress
 from tests.job.shop import contents, redone
 
 
@@ -22,7 +22,7 @@ def test_nothing_changed_means_nothing_redone(shop):
 
 def test_an_index_records_its_settings_and_inputs(shop):
     mtl.run(shop.config())
-    found = maintenance.status(str(shop.output))
+    found = upkeep.status(str(shop.output))
     (version,) = found["versions"]
     assert (found["format"], version["settings"]["neighbors"]["size"]) == (1, 40)
     assert version["inputs"]["pins"][0]["sha256"] == hashlib.sha256((shop.folder / "pins.csv").read_bytes()).hexdigest()
@@ -35,7 +35,7 @@ def test_new_pins_skip_feature_ingest_and_equal_a_fresh_build(shop):
     assert {"pins", "fit", "neighbors"} <= redone(result)
     assert "ingest" not in redone(result)
     assert contents(shop.output) == shop.fresh()
-    assert maintenance.status(str(shop.output))["versions"][-1]["changed"] == ["input.pins"]
+    assert upkeep.status(str(shop.output))["versions"][-1]["changed"] == ["input.pins"]
 
 
 def test_pins_in_another_order_redo_only_their_reading(shop):
@@ -132,8 +132,8 @@ def test_disk_use_is_bounded_over_months(shop, monkeypatch):
         monkeypatch.setattr(time, "time", lambda week=week: now + week * 7 * 86400)
         shop.write_pins(150 + week)
         mtl.run(shop.config())
-        sizes.append(maintenance.status(str(shop.output))["bytes"])
-    assert [one["version"] for one in maintenance.status(str(shop.output))["versions"]] == [6, 7, 8]
+        sizes.append(upkeep.status(str(shop.output))["bytes"])
+    assert [one["version"] for one in upkeep.status(str(shop.output))["versions"]] == [6, 7, 8]
     assert max(sizes) < 3.1 * sizes[0]
 
 
@@ -173,7 +173,7 @@ def test_a_lost_pointer_keeps_the_guard_and_the_history(shop):
         mtl.run(shop.config())
     shop.write_pins()
     mtl.run(shop.config())
-    assert [one["version"] for one in maintenance.status(str(shop.output))["versions"]] == [1, 2, 3]
+    assert [one["version"] for one in upkeep.status(str(shop.output))["versions"]] == [1, 2, 3]
 
 
 def test_a_trial_run_cannot_replace_what_another_index_serves(shop):

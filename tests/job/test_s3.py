@@ -11,8 +11,8 @@ import fsspec
 import pytest
 
 import mtl
-from mtl import maintenance
 from mtl.errors import IndexBusyError
+from mtl.job import upkeep
 from mtl.storage import lock
 from mtl.storage.folder import Folder
 from tests.job.shop import During, command, contents, dask_cluster, in_process, redone, run_and_die, stored, without
@@ -56,13 +56,13 @@ def test_reindexing_repair_rollback_and_prune(shop, s3, remote):
     mtl.run(shop.config(**remote))
     assert redone(mtl.run(shop.config(**remote))) == set()
     s3.rm_file(f"{output}/{mtl.open_index(output).lists.scores.path}/c.0.0")
-    assert len(maintenance.verify(output)) == 1
+    assert len(upkeep.verify(output)) == 1
     mtl.run(shop.config(**remote))
-    assert maintenance.verify(output) == []
+    assert upkeep.verify(output) == []
     mtl.run(shop.config(**remote, rerank={"method": "none"}))
-    both = maintenance.status(output)["bytes"]
-    assert (maintenance.rollback(output), maintenance.prune(output, keep=1), stored(output)) == (1, [2], first)
-    assert maintenance.status(output)["bytes"] < both
+    both = upkeep.status(output)["bytes"]
+    assert (upkeep.rollback(output), upkeep.prune(output, keep=1), stored(output)) == (1, [2], first)
+    assert upkeep.status(output)["bytes"] < both
     assert json.loads(s3.cat_file(f"{remote['export']['path']}/manifest.json"))["version"] == 1
 
 
@@ -109,7 +109,7 @@ def test_a_run_that_lost_its_lease_does_not_publish(shop, remote):
 
     with pytest.raises(IndexBusyError):
         mtl.run(shop.config(**remote), progress=During("neighbors", take_over))
-    assert maintenance.status(remote["output"])["version"] is None
+    assert upkeep.status(remote["output"])["version"] is None
 
 
 def test_wrong_credentials_are_a_plain_error_without_them(shop, remote):

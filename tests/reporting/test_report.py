@@ -8,8 +8,8 @@ from PIL import Image
 import mtl
 from mtl.cli import main
 from mtl.evaluation.measures import mean_average_precision
+from mtl.evaluation.variant import scratch_stages
 from mtl.reporting import sweep
-from mtl.variant import scratch_stages
 from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
 
 FEATURES, LABELS = blobs(120)

@@ -1,1 +1,0 @@
-"""The passes of the default re-ranking, which docs/recipe.md explains."""

@@ -1,0 +1,1 @@
+"""Several descriptors to one set of initial lists."""

@@ -1,0 +1,162 @@
+"""From the configured files to descriptors, a catalogue and pins that all speak of the same rows."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from mtl.config import ITEM_COLUMNS, PIN_COLUMNS, Columns, Config, Input
+from mtl.errors import InputError
+from mtl.inputs.catalogue import arrange_items, ingest_items, ingest_pins, number_items
+from mtl.inputs.checks import Kind
+from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
+from mtl.inputs.matrices import peek
+from mtl.inputs.sources import Source, hashed, locate
+from mtl.model import Catalogue, Pins, Space, Texts
+from mtl.runtime.workspace import RunStage
+
+log = logging.getLogger("mtl")
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Collection:
+    spaces: tuple[Space, ...]  # features first, then distances, similarities and lists
+    catalogue: Catalogue
+    pins: Pins | None  # None also for a file without rows
+    sources: dict[str, list[Source]]  # by key of [input]
+    skipped: list[dict[str, Any]]  # the file, row and id of each invalid row of features
+    item_rows: int  # of the items file, which may cover only some of the items
+    feature_names: tuple[Texts | None, ...]  # of each descriptor's columns
+
+    @property
+    def counts(self) -> dict[str, int]:
+        pins = len(self.pins.item) if self.pins else 0
+        return {"items": len(self.catalogue.ids), "item_rows": self.item_rows, "pins": pins}
+
+    def describe(self) -> dict[str, list[dict[str, Any]]]:
+        """What an index records about its inputs. It holds no credentials."""
+        return {key: [source.describe() for source in found] for key, found in self.sources.items()}
+
+    def check_unchanged(self) -> None:
+        """Raise if an input was touched since it was hashed. No content is read."""
+        for found in self.sources.values():
+            for source in found:
+                source.check_unchanged()
+
+
+def descriptor_shapes(given: Input) -> list[tuple[int, int, np.dtype]]:
+    """Each descriptor's rows, width and stored type, from the heads of its files. For text, rows are an estimate."""
+    return [peek(locate(url), kind, given.columns) for kind in KINDS for url in getattr(given, kind)]
+
+
+def load_collection(config: Config, run_stage: RunStage) -> Collection:
+    """Run the stages `items`, `ingest`, `align` (only if rows must move) and `pins`."""
+    given = config.input
+    metrics: list[Any] = [*config.neighbors.metrics(len(given.features))] if given.features else []
+    metrics += ["precomputed"] * len(given.distances + given.similarities) + ["lists"] * len(given.lists)
+    sources = _find_sources(given)
+    items = None
+    if given.items:
+        items = run_stage("items", ingest_items, sources["items"][0], _only(given.columns, *ITEM_COLUMNS))
+    descriptors = _ingest(given, sources, items, run_stage)
+    items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
+    ids_name, ids = _choose_ids(descriptors, items, items_name)
+    if ids is None and given.columns.id != "id":
+        raise InputError(f"{ids_name}: has no column {given.columns.id!r}, which input.columns.id names")
+    if ids is None:
+        items = run_stage("items", number_items, len(descriptors[0][1].values))
+        ids = items.ids
+    rows = [_rows_of(name, descriptor, ids_name, ids) for name, descriptor in descriptors]
+    dropped, skipped = _skip_invalid(descriptors, rows, ids, given.max_invalid_rows)
+    if items is None or items.ids is not ids or dropped:
+        items = run_stage("items", arrange_items, items, ids, dropped)
+    spaces = []
+    for (_, descriptor), own, metric in zip(descriptors, rows, metrics, strict=True):
+        if dropped or not np.array_equal(own, np.arange(len(own))):
+            descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
+        spaces.append(Space(descriptor.values, metric))
+    pins = None
+    if given.pins:
+        settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days
+        pins = run_stage("pins", ingest_pins, sources["pins"][0], items.ids, *settings)
+    pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
+    return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
+
+
+def _find_sources(given: Input) -> dict[str, list[Source]]:
+    urls = {kind: getattr(given, kind) for kind in KINDS} | {"items": [given.items], "pins": [given.pins]}
+    located = {key: [locate(str(url)) for url in found] for key, found in urls.items() if any(found)}
+    for kind in KINDS:
+        for location in located.get(kind, ()):
+            peek(location, kind, given.columns)  # refuses a wrong shape before gigabytes are hashed
+    return {key: [hashed(location) for location in found] for key, found in located.items()}
+
+
+def _only(columns: Columns, *roles: str) -> Columns:
+    """A stage is redone when its arguments change, so it gets only the names that it reads."""
+    return Columns(**{role: getattr(columns, role) for role in roles})
+
+
+def _ingest(
+    given: Input, sources: dict[str, list[Source]], items: Catalogue | None, run_stage: RunStage
+) -> list[tuple[str, Ingested]]:
+    columns = _only(given.columns, *ITEM_COLUMNS, "item", "features")
+    descriptors: list[tuple[str, Ingested]] = []
+    for kind in KINDS:
+        for source in sources.get(kind, ()):
+            if kind == "features":
+                result = run_stage("ingest", ingest_features, source, columns, given.max_invalid_rows)
+            elif kind == "lists":
+                names = items.ids if items else next((known.ids for _, known in descriptors if known.ids), None)
+                result = run_stage("ingest", ingest_lists, source, columns, names if source.format == "text" else None)
+            else:
+                result = run_stage("ingest", ingest_matrix, source, kind, columns)
+            descriptors.append((source.name, result))
+    return descriptors
+
+
+def _choose_ids(
+    descriptors: list[tuple[str, Ingested]], items: Catalogue | None, items_name: str
+) -> tuple[str, Texts | None]:
+    """Which file gives the rows their ids and order. A descriptor without ids goes row by row with the items."""
+    if items and not all(descriptor.ids for _, descriptor in descriptors):
+        return items_name, items.ids
+    name, ids = next(((name, known.ids) for name, known in descriptors if known.ids), (descriptors[0][0], None))
+    if items and ids:
+        from mtl.inputs.items import check_coverage
+
+        check_coverage(items_name, items.ids, ids, name)
+    return name, ids
+
+
+def _rows_of(name: str, descriptor: Ingested, ids_name: str, ids: Texts) -> np.ndarray:
+    """For each of `ids`, its row in the descriptor."""
+    if descriptor.ids and descriptor.ids is not ids:
+        from mtl.inputs.ids import match_all
+
+        return match_all(name, descriptor.ids, ids_name, ids)
+    if len(descriptor.values) != len(ids):
+        raise InputError(
+            f"{name}: has {len(descriptor.values)} rows, but {ids_name} has {len(ids)}. "
+            "Without ids in both, they are matched row by row"
+        )
+    return np.arange(len(ids), dtype=np.int32)
+
+
+def _skip_invalid(
+    descriptors: list[tuple[str, Ingested]], rows: list[np.ndarray], ids: Texts, limit: int
+) -> tuple[list[int], list[dict[str, Any]]]:
+    """The items that are invalid in any descriptor, and a record of each invalid row."""
+    dropped, skipped = set(), []
+    for (name, descriptor), own in zip(descriptors, rows, strict=True):
+        for item in np.flatnonzero(np.isin(own, descriptor.invalid)).tolist() if descriptor.invalid else ():
+            dropped.add(item)
+            skipped.append({"file": name, "row": int(own[item]), "id": ids[item]})
+    if len(dropped) > min(limit, len(ids) - 1):
+        cause = "none is left" if len(dropped) == len(ids) else f"input.max_invalid_rows is {limit:,}"
+        raise InputError(f"{skipped[0]['file']}: {len(dropped):,} items have invalid features, and {cause}")
+    for record in skipped:
+        log.warning("%(file)s, row %(row)d: skipped item %(id)r, which has a NaN, infinite or huge value", record)
+    return sorted(dropped), skipped

@@ -1,0 +1,1 @@
+"""The run: plan, build, check, publish. And the upkeep of its versions."""

@@ -1,0 +1,91 @@
+"""From descriptors to ranked lists, for a whole collection and for new items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtl.config import Neighbors, Rerank
+from mtl.correlation_graph.components import find_components
+from mtl.correlation_graph.graph import build_graph, levels_of_new
+from mtl.correlation_graph.rank import rank_by_graph, rank_new_by_graph
+from mtl.correlation_graph.results import Components, Graph, Sweep
+from mtl.fusion.mixture import Mixture
+from mtl.fusion.stage import fuse, fuse_new
+from mtl.model import Array, Lists, Nearest, Searched, Space
+from mtl.runtime.workspace import RunStage
+from mtl.search.nearest import prepared
+from mtl.search.stage import align, closeness, find_neighbors, neighbors_of_new, rank_by_distance
+from mtl.walks.stage import Diffusion, diffuse, diffuse_new
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The lists from content alone, and all that ranking a new item needs. The first descriptor sets the order."""
+
+    searched: tuple[Searched, ...]
+    initial: Nearest
+    lists: Lists
+    mixture: Mixture | None = None
+    diffusion: Diffusion | None = None
+    graph: Graph | None = None
+    components: Components | None = None
+
+
+def search(run_stage: RunStage, spaces: Sequence[Space], settings: Neighbors, seed: int) -> tuple[Searched, ...]:
+    return tuple(run_stage("neighbors", find_neighbors, s, settings.size, settings.search, seed) for s in spaces)
+
+
+def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) -> Ranking:
+    order = searched[0].order
+    found = [searched[0].nearest] + [
+        run_stage("neighbors", align, other.nearest, other.order, order)
+        if other.cells or searched[0].cells
+        else other.nearest
+        for other in searched[1:]
+    ]
+    initial, mixture = found[0], None
+    if len(found) > 1:
+        fused = run_stage("fuse", fuse, found)
+        initial, mixture = fused.nearest, fused.mixture
+    if settings.method == "none":
+        return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial), mixture)
+    if settings.method == "auto":
+        k, from_ranks = None if settings.k == "auto" else settings.k, all(s.space.metric == "lists" for s in searched)
+        diffusion = run_stage("rerank", diffuse, initial, k, from_ranks)
+        return Ranking(searched, initial, diffusion.lists, mixture, diffusion)
+    graph, components = correlation_graph(run_stage, searched, initial, settings)
+    lists = run_stage("rerank", rank_by_graph, initial.neighbors, graph, components, order.rows)
+    return Ranking(searched, initial, lists, mixture, None, graph, components)
+
+
+def correlation_graph(
+    run_stage: RunStage, searched: tuple[Searched, ...], initial: Nearest, settings: Rerank
+) -> tuple[Graph, Components]:
+    k, sweep = settings.paper_k, Sweep.of(settings.thresholds)
+    space, rows = _graph_space(searched, initial), searched[0].order.rows
+    graph = run_stage("graph", build_graph, space, initial.neighbors, k, settings.correlation, sweep)
+    return graph, run_stage("components", find_components, graph, rows, initial.neighbors.shape[1], settings.variant)
+
+
+def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank) -> Lists:
+    """Lists of stored positions for items outside the collection, given one array for each descriptor."""
+    searched, order = ranking.searched, ranking.searched[0].order
+    found = [neighbors_of_new(one, values, order) for one, values in zip(searched, features, strict=True)]
+    initial = fuse_new(found, ranking.mixture, len(order.rows)) if ranking.mixture else found[0]
+    if ranking.diffusion:
+        return diffuse_new(initial, ranking.initial, ranking.diffusion)
+    if ranking.graph is None or ranking.components is None:
+        return Lists(initial.neighbors, closeness(initial.distances[:]))
+    space, lists = _graph_space(searched, ranking.initial), initial.neighbors[:]
+    own = np.arange(len(lists), dtype=np.int32)[:, None] + len(order.rows)
+    points, with_own = prepared(features[0], space.metric), np.hstack([own, lists[:, :-1]])
+    levels = levels_of_new(ranking.graph, space, ranking.initial.neighbors, settings.correlation, points, with_own)
+    levels = np.pad(levels[:, 1:], ((0, 0), (0, 1)))
+    return rank_new_by_graph(lists, levels, ranking.graph, ranking.components, order.rows)
+
+
+def _graph_space(searched: tuple[Searched, ...], initial: Nearest) -> Space:
+    """Fused descriptors have ranks in common, but no distance."""
+    is_ranks = len(searched) > 1 or searched[0].space.metric == "lists"
+    return Space(initial.neighbors, "lists") if is_ranks else searched[0].space

@@ -1,0 +1,91 @@
+"""Running shortlists of each query's nearest candidates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtl.kernels.distance import TILE_ROWS, pack, tile
+from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.lanes import LANES, at_most, lowest_bit, spread, store
+from mtl.kernels.select import new_scratch, sort_smallest, thin
+from mtl.model import Array
+
+_PANEL_BYTES = 2**15  # stays in the first-level cache while the queries pass
+
+
+class Shortlists(NamedTuple):
+    values: Array
+    tags: Array  # (input row << 32) | position, so that equal distances are ordered by row
+    counts: Array
+    bounds: Array  # nothing farther can make the list
+    size: int
+
+    @staticmethod
+    def capacity(size: int) -> int:
+        return 2 * size + 2 * LANES
+
+    @classmethod
+    def empty(cls, queries: int, size: int) -> "Shortlists":
+        shape = (queries, cls.capacity(size))
+        return cls(
+            np.empty(shape), np.empty(shape, np.int64), np.zeros(queries, np.int64), np.full(queries, np.inf), size
+        )
+
+
+@kernel
+def scan(queries: Array, chosen: Array, points: Array, tags: Array, metric: int, lists: Shortlists) -> None:
+    """Offer all of `points` to the shortlists of the chosen queries, which are float64."""
+    values, kept, counts, bounds, size = lists
+    width, capacity = points.shape[1], values.shape[1]
+    panels = np.zeros((max(1, _PANEL_BYTES // (8 * LANES * width)), width, LANES))
+    scratch, found = new_scratch(capacity), np.empty(TILE_ROWS * LANES)
+    for start in range(0, len(points), len(panels) * LANES):
+        stop = min(start + len(panels) * LANES, len(points))
+        pack(points, np.arange(start, stop).astype(np.int32), panels)
+        for first in range(0, len(chosen), TILE_ROWS):
+            for offset in range(start, stop, LANES):
+                a, b, c, d = tile(queries, chosen, first, panels, (offset - start) // LANES, metric)
+                real = (1 << min(LANES, stop - offset)) - 1
+                passed = (
+                    _note(a, 0, chosen, first, bounds, found) & real,
+                    _note(b, 1, chosen, first, bounds, found) & real,
+                    _note(c, 2, chosen, first, bounds, found) & real,
+                    _note(d, 3, chosen, first, bounds, found) & real,
+                )
+                if not passed[0] | passed[1] | passed[2] | passed[3]:
+                    continue
+                for member in range(min(TILE_ROWS, len(chosen) - first)):
+                    query, bits = np.uint64(chosen[first + member]), passed[member]
+                    count = counts[query]
+                    while bits:
+                        lane = lowest_bit(bits)
+                        values[query, np.uint64(count)] = found[np.uint64(member * LANES + lane)]
+                        kept[query, np.uint64(count)] = tags[np.uint64(offset + lane)]
+                        count += 1
+                        bits &= bits - 1
+                    if count > capacity - LANES:
+                        count, bounds[query] = thin(values[query], kept[query], count, size, scratch)
+                    counts[query] = count
+
+
+@inlined_kernel
+def _note(distances: Any, member: int, chosen: Array, first: int, bounds: Array, found: Array) -> int:
+    store(found, member * LANES, distances)
+    return at_most(distances, spread(bounds[np.uint64(chosen[min(first + member, len(chosen) - 1)])]))
+
+
+@kernel
+def finish(values: Array, tags: Array, counts: Array, own: Array, size: int) -> tuple[Array, Array]:
+    """Sorted positions and distances. A query whose `own` position is not -1 comes first in its list."""
+    neighbors, distances = np.zeros((len(own), size), np.int32), np.zeros((len(own), size))
+    scratch = new_scratch(values.shape[1])
+    for query in range(len(own)):
+        count, _ = thin(values[query], tags[query], counts[query], size, scratch) if counts[query] else (0, 0.0)
+        sort_smallest(values[query], tags[query], count, size, scratch)
+        neighbors[query, 0], place = own[query], int(own[query] >= 0)
+        for entry in range(min(size, counts[query])):
+            position = tags[query, entry] & 0xFFFFFFFF
+            if position != own[query] and place < size:
+                neighbors[query, place], distances[query, place] = position, values[query, entry]
+                place += 1
+    return neighbors, distances

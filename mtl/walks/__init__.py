@@ -1,0 +1,1 @@
+"""The default re-ranking: walks on a graph of correlated neighbourhoods."""

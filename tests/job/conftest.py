@@ -1,8 +1,0 @@
-import pytest
-
-from tests.job.shop import Shop
-
-
-@pytest.fixture
-def shop(tmp_path):
-    return Shop(tmp_path)

@@ -1,0 +1,78 @@
+import logging
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mtl
+from mtl.search import cells
+from tests.correlation_graph import literal
+
+METRICS = ["euclidean", "cosine", "manhattan"]
+
+
+def blobs(count, width, seed=0):
+    rng = np.random.default_rng(seed)
+    return (rng.normal(size=(40, width))[rng.integers(0, 40, count)] + 0.6 * rng.normal(size=(count, width))).astype(
+        "f4"
+    )
+
+
+def recall(found, truth):
+    return np.mean([len(set(a) & set(b)) / len(b) for a, b in zip(found, truth, strict=True)])
+
+
+@given(st.integers(0, 2**32), st.integers(1, 300), st.integers(1, 70), st.integers(1, 40), st.booleans())
+def test_exact_search_orders_ties_by_row(seed, count, width, size, manhattan):
+    features = np.random.default_rng(seed).random((count, width)) < 0.2
+    metric = "manhattan" if manhattan else "euclidean"
+    rho = literal.distance_matrix(features, metric)
+    neighbors, scores = mtl.rerank(features, method="none", metric=metric, size=size)
+    np.testing.assert_array_equal(neighbors, literal.first_lists(rho, size))
+    np.testing.assert_allclose(scores, 1 / (1 + np.take_along_axis(rho, neighbors, axis=1)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_a_large_offset_in_float32_keeps_the_neighbours(search):
+    shifted = blobs(2000, 16) + np.float32(10_000)
+    truth = mtl.rerank(shifted - np.float32(10_000), method="none", size=20)[0]
+    found = mtl.rerank(shifted, method="none", size=20, search=search)[0]
+    assert recall(found, truth) >= (1 if search == "exact" else 0.97)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("width", [32, 1000])
+def test_approximate_search_reaches_its_recall_with_exact_distances(metric, width):
+    features = blobs(1500, width)
+    truth, exact_scores = mtl.rerank(features, method="none", metric=metric, size=50)
+    found, scores = mtl.rerank(features, method="none", metric=metric, size=50, search="approximate")
+    assert recall(found, truth) >= 0.975
+    np.testing.assert_allclose(scores[found == truth], exact_scores[found == truth], rtol=1e-5)
+
+
+def test_effort_rises_on_noise_up_to_the_cap(monkeypatch, caplog):
+    noise = np.random.default_rng(0).normal(size=(4000, 32))
+    truth = mtl.rerank(noise, method="none", size=10)[0]
+    assert recall(mtl.rerank(noise, method="none", size=10, search="approximate")[0], truth) >= 0.975
+    monkeypatch.setattr(cells, "MAX_CANDIDATES", 500)
+    with caplog.at_level(logging.WARNING, "mtl"):
+        capped = recall(mtl.rerank(noise, method="none", size=10, search="approximate")[0], truth)
+    assert capped < 0.9
+    assert caplog.records[-1].args[2] == pytest.approx(capped, abs=0.03)
+
+
+@pytest.mark.parametrize("method", ["none", "correlation-graph", "auto"])
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("count", [1, 2, 3, 24, 260])
+def test_degenerate_collections_give_whole_lists(method, search, metric, count):
+    features = blobs(count, 5)
+    features[-50:] = features[-1]
+    features[:2] = 0
+    neighbors, scores = mtl.rerank(features, method=method, metric=metric, search=search)
+    assert neighbors.shape == scores.shape == (count, min(count, 200))
+    assert neighbors[:, 0].tolist() == list(range(count))
+    assert all(len(set(row)) == len(row) and min(row) >= 0 for row in neighbors.tolist())
+    assert np.isfinite(scores).all()
+    assert (np.diff(scores[:, 1:]) <= 0).all()
