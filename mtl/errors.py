@@ -4,9 +4,16 @@ import re
 
 
 class MtlError(Exception):
-    """The job failed."""
+    """The job failed. Its text is the `cause`, then any `advice`."""
 
     exit_status = 1
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.advice}" if self.advice else self.cause
 
 
 class InputError(MtlError, ValueError):
@@ -17,6 +24,9 @@ class InputError(MtlError, ValueError):
 
 class DamagedIndexError(MtlError):
     """Part of an index is missing or fails its checksum."""
+
+    def __init__(self, cause: str, advice: str = "`mtl run` rebuilds it") -> None:
+        super().__init__(cause, advice)
 
 
 class IndexBusyError(MtlError):

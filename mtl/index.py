@@ -123,7 +123,7 @@ class Index:
 
 
 class UnknownItemError(InputError, KeyError):
-    __str__ = InputError.__str__  # KeyError would put the message in quotes
+    """The index has no item of this id."""
 
 
 def _checked(top: int) -> int:

@@ -43,7 +43,7 @@ def verify(location: str, as_json: bool) -> None:
     else:
         click.echo("\n".join(faults) or "every chunk is intact")
     if faults:
-        raise click.ClickException(f"the index has {len(faults)} damaged parts")
+        raise click.ClickException(f"the index has {len(faults)} damaged parts; `mtl run` rebuilds them")
 
 
 @click.command()

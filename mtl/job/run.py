@@ -123,7 +123,7 @@ def _live(store: IndexStore) -> Index | None:
     try:
         return Index(store, store.manifest()) if store.pointer()[0] else None
     except DamagedIndexError as error:
-        log.warning("repairing: %s", str(error).split(";")[0])
+        log.warning("repairing: %s", error.cause)
         return None
 
 

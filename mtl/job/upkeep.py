@@ -34,7 +34,7 @@ def rollback(location: str, version: int | None = None) -> int:
             raise InputError(f"{store.root}: keeps no version before the live one")
         index = Index(store, store.manifest(version))
         if faults := _faults(store, [version]):
-            raise DamagedIndexError(f"version {version} cannot be made live: {faults[0].split(';')[0]}")
+            raise DamagedIndexError(f"version {version} cannot be made live: {faults[0]}", "choose another with --to")
         try:
             export = Index(store, store.manifest()).config.export  # where serving reads today
         except DamagedIndexError:
@@ -71,6 +71,6 @@ def _faults(store: IndexStore, versions: list[int]) -> list[str]:
                 *(records.read_sealed(store.root / path, RECEIPT) for path in manifest["stage_paths"]),
             ]
         except DamagedIndexError as error:
-            faults.append(str(error))
+            faults.append(error.cause)
     with thread_runner() as runner:
         return faults + damage(runner, records.tables_in(described, store.root))

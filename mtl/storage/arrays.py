@@ -93,7 +93,7 @@ class StoredTable:
         except ValueError:
             cause = "fails its checksum"
         if cause:
-            raise DamagedIndexError(f"{self.root}/{self.path}: chunk {number} {cause}; `mtl run` rebuilds it")
+            raise DamagedIndexError(f"{self.root}/{self.path}: chunk {number} {cause}")
         return np.ascontiguousarray(values)
 
     def create(self) -> None:

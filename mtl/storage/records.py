@@ -100,5 +100,5 @@ def write_sealed(folder: Folder, name: str, value: dict[str, Any], *, durable: b
 def read_sealed(folder: Folder, name: str) -> dict[str, Any] | None:
     value = folder.read(name)
     if value is not None and (not isinstance(value, dict) or value.pop("seal", None) != fingerprint(value)):
-        raise DamagedIndexError(f"{folder}/{name} fails its checksum; `mtl run` rebuilds it")
+        raise DamagedIndexError(f"{folder}/{name} fails its checksum")
     return value

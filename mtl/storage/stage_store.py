@@ -72,7 +72,7 @@ class StageStore:
         except DamagedIndexError:
             return None
         if receipt and (faults := damage(self.runner, records.tables_in(receipt, root))):
-            log.warning("repairing %s", faults[0].split(";")[0])
+            log.warning("repairing %s", faults[0])
             return None
         return receipt
 

@@ -32,5 +32,5 @@ def _check(parts: list[tuple[StoredTable, slice]]) -> list[str]:
             try:
                 table.read_chunk(number)
             except DamagedIndexError as error:
-                messages.append(str(error))
+                messages.append(error.cause)
     return messages

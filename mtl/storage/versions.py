@@ -68,7 +68,7 @@ class IndexStore:
             raise InputError(f"{self.root}: has no version {version}; it keeps {self.kept()}")
         manifest = records.read_sealed(self.root / VERSIONS, f"{version or live}.json")
         if manifest is None:
-            raise DamagedIndexError(f"{self.root}/{VERSIONS}/{version or live}.json is missing; `mtl run` rebuilds it")
+            raise DamagedIndexError(f"{self.root}/{VERSIONS}/{version or live}.json is missing")
         return manifest
 
     def newest_readable(self) -> Manifest | None:
