@@ -27,7 +27,7 @@ from benchmarks.speed.inputs import Inputs
 from jobs.collections_folder import Descriptor, descriptors
 from mtl.evaluation.measures import Hits, mean_average_precision, precision_at
 from mtl.model import Array
-from mtl.walks import edges
+from mtl.walks import edges, stage
 from mtl.walks.sparse import Block
 
 MEAN_TARGET, FASHION_TARGET, HELD_OUT_TARGET, FOLDS = 61.0, 56.5, 0.8, 10

@@ -65,10 +65,6 @@ class Section(BaseModel):
         return given
 
 
-ITEM_COLUMNS = ("id", "label", "image", "eligible", "group")
-PIN_COLUMNS = ("item", "board", "user", "time")
-
-
 class Columns(Section):
     """Users' names for the columns that mtl reads."""
 
@@ -77,10 +73,13 @@ class Columns(Section):
     image: str = "image"
     eligible: str = "eligible"
     group: str = "group"
+    title: str = "title"
+    scope: str | None = None
     item: str = "item"
     board: str = "board"
     user: str = "user"
     time: str = "time"
+    weight: str | None = None
     features: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # none: every column without another role
 
 
@@ -91,8 +90,10 @@ class Input(Section):
     lists: Locations = ()
     items: Location | None = None
     pins: Location | None = None
+    blocked: Location | None = None
     board_scope: Literal["user", "shared"] | None = None
     window_days: float | None = Field(default=None, gt=0)
+    half_life_days: float | None = Field(default=None, gt=0)
     max_invalid_rows: int = Field(default=0, ge=0, le=MAX_INVALID_ROWS)
     columns: Columns = Field(default_factory=Columns)
 
@@ -137,7 +138,14 @@ class Rerank(Section):
     k: Annotated[int, Field(ge=1, le=MAX_K)] | Auto = "auto"
     start: float = Field(default=0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
     step: float = Field(default=0.005, ge=1 / THRESHOLD_UNIT, le=1)
-    pins: bool = True
+    pins: bool | None = None
+    shelf: Literal["related", "similar", "together"] = "related"
+    min_users: int = Field(default=2, ge=1, le=1000)
+
+    @property
+    def uses_pins(self) -> bool:
+        """Unless told, the papers' methods stay exact."""
+        return self.method == "auto" if self.pins is None else self.pins
 
     @property
     def paper_k(self) -> int:
@@ -256,7 +264,7 @@ def _from_working_directory(value: Any) -> Any:
 
 _KEYS = {key for section in Section.__subclasses__() for key in section.model_fields}
 _PATH_KEYS = {"output", "export.path"} | {
-    f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins")
+    f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins", "blocked")
 }
 _RIVALS = {"cluster.workers": "cluster.scheduler", "cluster.scheduler": "cluster.workers"}
 METRICS: tuple[Metric, ...] = get_args(Metric)

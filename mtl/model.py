@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from xxhash import xxh3_64_intdigest
 
 Array = NDArray[Any]
 
@@ -78,6 +79,12 @@ class Texts:
         return [data[start:stop].decode() for start, stop in pairwise(self.offsets[:].tolist())]
 
 
+def lots_of(names: Texts) -> Array:
+    """A hash of each name. Ties, samples and hold-outs follow it, so that the order of rows decides nothing."""
+    data, offsets = names.data[:].tobytes(), names.offsets[:].tolist()
+    return np.fromiter((xxh3_64_intdigest(data[a:b]) for a, b in pairwise(offsets)), np.uint64, len(names))
+
+
 @dataclass(frozen=True)
 class Catalogue:
     """What is known of each item, by input row."""
@@ -89,6 +96,11 @@ class Catalogue:
     images: Texts | None = None
     eligible: Table | None = None  # bool
     groups: Table | None = None  # int32, -1 for none
+    lots: Table | None = None  # uint64: see `lots_of`. None where ids are row numbers
+    titles: Texts | None = None
+    scopes: Table | None = None  # int32 into scope_names, -1 for none
+    scope_names: Texts | None = None
+    blocked: Table | None = None  # int64, ascending: (item << 32) | neighbor, for each pair that is never shown
 
 
 @dataclass(frozen=True)
@@ -101,6 +113,9 @@ class Pins:
     boards: int
     users: int
     unknown: int = 0  # pins left out because their item is not in the collection
+    weight: Table | None = None  # float32, above 0, fading included
+    time: Table | None = None  # float64: seconds since 1970
+    owner_lots: Table | None = None  # uint64, for each user, or each board where there are no users: see `lots_of`
 
 
 @dataclass(frozen=True)

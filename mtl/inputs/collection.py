@@ -6,12 +6,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from mtl.config import ITEM_COLUMNS, PIN_COLUMNS, Columns, Config, Input
+from mtl.config import Columns, Config, Input
 from mtl.errors import InputError
 from mtl.inputs.catalogue import arrange_items, ingest_items, ingest_pins, number_items
 from mtl.inputs.checks import Kind
 from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
 from mtl.inputs.matrices import peek
+from mtl.inputs.roles import ITEM_COLUMNS, PIN_COLUMNS
 from mtl.inputs.sources import Source, hashed, locate
 from mtl.model import Catalogue, Pins, Space, Texts
 from mtl.runtime.workspace import RunStage

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from statistics import mode
 
-from mtl.config import ITEM_COLUMNS, Columns
+from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_dimensions
 from mtl.inputs.numbers import MISSING
+from mtl.inputs.roles import ITEM_COLUMNS
 from mtl.inputs.sheets import first_lines, plain, split
 from mtl.inputs.sources import File
 

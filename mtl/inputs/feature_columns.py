@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from mtl.config import ITEM_COLUMNS, Columns
+from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_dimensions
 from mtl.inputs.records import find_column
+from mtl.inputs.roles import ITEM_COLUMNS
 from mtl.inputs.sheets import plain
 
 PANDAS_INDEX = {"", "indexlevel0", "unnamed:0"}

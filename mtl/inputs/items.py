@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtl.config import ITEM_COLUMNS, Columns
+from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.ids import check_ids, check_overlap, encode, find, first_true, from_texts, to_texts
 from mtl.inputs.lines import read_lines
 from mtl.inputs.records import Records, find_column, find_header, read_records, read_table
+from mtl.inputs.roles import ITEM_COLUMNS
 from mtl.inputs.sources import File, Location, locate
 from mtl.model import Catalogue, Texts
 

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtl.config import PIN_COLUMNS, Columns
+from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.ids import check_overlap, encode, find, first_true, from_texts
 from mtl.inputs.records import Records, read_records, read_table
+from mtl.inputs.roles import PIN_COLUMNS
 from mtl.inputs.sources import File, Location
 from mtl.inputs.times import parse_times
 from mtl.model import Pins, Texts

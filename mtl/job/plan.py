@@ -98,7 +98,7 @@ def make_plan(config: Config) -> Plan:
         ]
     walks = count * min(WALK_BYTES, 40 * count) * (method == "auto")
     stages.append(Stage("rerank", blocks, lists + walks, on_worker=100 * count))
-    if given.pins and method == "auto" and config.rerank.pins:
+    if given.pins and config.rerank.uses_pins:
         stages.append(Stage("blend", blocks, lists + 16 * pins, on_client=60 * pins, on_worker=16 * pins))
     return Plan(count, "exact" if exact else "approximate", stages)
 

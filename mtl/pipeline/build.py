@@ -44,7 +44,7 @@ def build(
         for space, projection in zip(spaces, projections, strict=True)
     ]
     ranking = rank(run_stage, search(run_stage, embedded, config.neighbors, config.seed), config.rerank)
-    if pins is None or not config.rerank.pins or config.rerank.method != "auto":
+    if pins is None or not config.rerank.uses_pins:
         return Built(projections, ranking, ranking.lists, {})
     blended = run_stage("blend", blend, ranking.lists, ranking.searched[0].order, pins, config.seed)
     return Built(projections, ranking, blended.lists, blended.trust)
