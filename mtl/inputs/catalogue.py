@@ -4,7 +4,7 @@ import numpy as np
 
 from mtl.config import Columns
 from mtl.inputs.sources import Source
-from mtl.model import Catalogue, Pins, Texts
+from mtl.model import Catalogue, Pins, Table, Texts
 from mtl.runtime.workspace import Workspace
 
 
@@ -15,11 +15,24 @@ def ingest_items(work: Workspace, source: Source, columns: Columns) -> Catalogue
 
 
 def ingest_pins(
-    work: Workspace, source: Source, ids: Texts, columns: Columns, board_scope: str | None, window_days: float | None
+    work: Workspace,
+    source: Source,
+    ids: Texts,
+    columns: Columns,
+    board_scope: str | None,
+    window_days: float | None,
+    half_life_days: float | None,
 ) -> Pins:
     from mtl.inputs.pins import read_pins
 
-    return read_pins(source, ids, columns, board_scope, window_days)
+    return read_pins(source, ids, columns, board_scope, window_days, half_life_days)
+
+
+def ingest_blocked(work: Workspace, source: Source, ids: Texts, columns: Columns) -> Table | None:
+    from mtl.inputs.items import read_blocked
+
+    pairs = read_blocked(source, ids, columns)
+    return pairs if len(pairs) else None
 
 
 def number_items(work: Workspace, count: int) -> Catalogue:

@@ -1,14 +1,14 @@
 """From the configured files to descriptors, a catalogue and pins that all speak of the same rows."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from mtl.config import Columns, Config, Input
 from mtl.errors import InputError
-from mtl.inputs.catalogue import arrange_items, ingest_items, ingest_pins, number_items
+from mtl.inputs.catalogue import arrange_items, ingest_blocked, ingest_items, ingest_pins, number_items
 from mtl.inputs.checks import Kind
 from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
 from mtl.inputs.matrices import peek
@@ -78,16 +78,21 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
         if dropped or not np.array_equal(own, np.arange(len(own))):
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
         spaces.append(Space(descriptor.values, metric))
+    if given.blocked:
+        blocked = run_stage("items", ingest_blocked, sources["blocked"][0], items.ids, _only(given.columns, "item"))
+        items = replace(items, blocked=blocked)
     pins = None
     if given.pins:
-        settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days
+        settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days, given.half_life_days
         pins = run_stage("pins", ingest_pins, sources["pins"][0], items.ids, *settings)
     pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
     return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
 
 
 def _find_sources(given: Input) -> dict[str, list[Source]]:
-    urls = {kind: getattr(given, kind) for kind in KINDS} | {"items": [given.items], "pins": [given.pins]}
+    urls = {kind: getattr(given, kind) for kind in KINDS} | {
+        key: [getattr(given, key)] for key in ("items", "pins", "blocked")
+    }
     located = {key: [locate(str(url)) for url in found] for key, found in urls.items() if any(found)}
     for kind in KINDS:
         for location in located.get(kind, ()):

@@ -34,7 +34,7 @@ def find_top(file: File, columns: Columns) -> tuple[int, bool, str, list[list[st
     table = [at for at in filled if len(rows[at]) >= width and sum(map(bool, rows[at])) >= min(2, width - 1)]
     first = next((at for at in filled if _is_numeric(rows[at], width)), filled[-1])
     above = [at for at in table if at < first]
-    known = {plain(name) for role in (*ITEM_COLUMNS, "item") for name in (role, getattr(columns, role))}
+    known = {plain(name) for role in (*ITEM_COLUMNS, "item") for name in (role, getattr(columns, role) or role)}
     headers = [at for at in [*above, first] if known.intersection(map(plain, rows[at]))][:1]
     headers = headers or [at for at in [*above, first] if _is_header(rows[at])]
     return headers[-1] if headers else [*above, first][0], bool(headers), delimiter, rows

@@ -15,7 +15,7 @@ from mtl.inputs.lines import read_lines
 from mtl.inputs.records import Records, find_column, find_header, read_records, read_table
 from mtl.inputs.roles import ITEM_COLUMNS
 from mtl.inputs.sources import File, Location, locate
-from mtl.model import Catalogue, Texts
+from mtl.model import Catalogue, Texts, lots_of
 
 log = logging.getLogger("mtl")
 YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
@@ -52,8 +52,14 @@ def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
     """Labels and groups are numbered as they first appear, so that their spelling decides nothing."""
     labels, names = encode(found["label"]) if "label" in found else (None, [])
     groups, group_names = encode(found["group"]) if "group" in found else (None, [])
+    scopes, scope_names = encode(found["scope"]) if "scope" in found else (None, None)
+    ids = to_texts(found["id"])
     return Catalogue(
-        ids=to_texts(found["id"]),
+        ids=ids,
+        lots=lots_of(ids),
+        titles=to_texts(found["title"]) if "title" in found else None,
+        scopes=scopes,
+        scope_names=None if scopes is None else to_texts(scope_names),
         id_order=pc.sort_indices(found["id"]).to_numpy().astype(np.int32),
         labels=labels if len(names) else None,
         label_names=to_texts(names) if len(names) else None,
@@ -64,13 +70,15 @@ def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
 
 
 def arrange(items: Catalogue, ids: pa.ChunkedArray) -> Catalogue:
-    """The catalogue of the given ids. One that the items lack is eligible, and has no label, image or group."""
+    """The catalogue of the given ids. One that the items lack is eligible, and has nothing else."""
     rows = _or_null(find(ids, from_texts(items.ids)))
     found = {"id": ids}
-    if items.labels is not None and items.label_names is not None:
-        found["label"] = from_texts(items.label_names).take(_or_null(items.labels[:]).take(rows)).fill_null("")
-    if items.images is not None:
-        found["image"] = from_texts(items.images).take(rows).fill_null("")
+    for role, codes, names in ("label", items.labels, items.label_names), ("scope", items.scopes, items.scope_names):
+        if codes is not None and names is not None:
+            found[role] = from_texts(names).take(_or_null(codes[:]).take(rows)).fill_null("")
+    for role, texts in ("image", items.images), ("title", items.titles):
+        if texts is not None:
+            found[role] = from_texts(texts).take(rows).fill_null("")
     if items.eligible is not None:
         found["eligible"] = pa.chunked_array([items.eligible[:]]).take(rows).fill_null(True)
     if items.groups is not None:
@@ -86,6 +94,19 @@ def check_coverage(name: str, items: Texts, ids: Texts, ids_name: str) -> None:
     if unknown := int((rows < 0).sum()):
         example = listed[int(rows.argmin())].as_py()
         log.warning("%s: left out %s items that are not in %s, such as %r", name, f"{unknown:,}", ids_name, example)
+
+
+def read_blocked(location: Location, ids: Texts, columns: Columns) -> np.ndarray:
+    """(item << 32) | neighbor for each pair of known items, ascending."""
+    records = read_records(
+        location, partial(read_table, roles=("item", "neighbor"), columns=columns, required=("neighbor",))
+    )
+    item, neighbor = (find(records.columns[role], from_texts(ids)).astype(np.int64) for role in ("item", "neighbor"))
+    known = (item >= 0) & (neighbor >= 0)
+    if not known.all():
+        words = location.name, len(known) - known.sum(), len(known), records.place(int(known.argmin()))
+        log.warning("%s: left out %d of %d pairs with unknown items, the first at %s", *words)
+    return np.unique(item[known] << 32 | neighbor[known])
 
 
 def read_labels(url: str, ids: Texts, columns: Columns | None = None) -> tuple[np.ndarray, Texts]:

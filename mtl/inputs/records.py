@@ -28,15 +28,15 @@ class Records:
         return len(next(iter(self.columns.values())))
 
 
-def read_records(location: Location, read_file: Callable[[File], Records]) -> Records:
+def read_records(location: Location, read_file: Callable[[File], Records], optional: Sequence[str] = ()) -> Records:
     """The rows of every file, one below the other."""
     parts = [read_file(file) for file in location.files]
-    roles = parts[0].columns.keys()
+    roles = [role for role in parts[0].columns if all(role in part.columns for part in parts)]
     for file, part in zip(location.files, parts, strict=True):
-        if part.columns.keys() != roles:
+        if (part.columns.keys() ^ parts[0].columns.keys()) - set(optional):
             raise InputError(
                 f"{file.name}: has the columns {', '.join(part.columns)}, "
-                f"but {location.files[0].name} has {', '.join(roles)}"
+                f"but {location.files[0].name} has {', '.join(parts[0].columns)}"
             )
 
     def place(row: int) -> str:
@@ -50,14 +50,15 @@ def read_records(location: Location, read_file: Callable[[File], Records]) -> Re
     return Records({role: pa.chunked_array(chunks[role], pa.string()) for role in roles}, place)
 
 
-def read_table(file: File, roles: Sequence[str], columns: Columns) -> Records:
-    """The columns that play the given roles. The first role, a time, and any that the config names must be there."""
+def read_table(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> Records:
+    """The columns that play the given roles. The first role, and any that the config names, must be there."""
+    roles = [role for role in roles if getattr(columns, role, role)]
     if file.format == "parquet":
-        return _read_parquet(file, roles, columns)
+        return _read_parquet(file, roles, columns, required)
     if file.format not in ("csv", "text"):
         raise InputError(f"{file.name}: must be a .csv or .parquet table")
     skip, delimiter, header = find_header(file, roles, columns)
-    positions = _find_columns(file.name, header, roles, columns)
+    positions = _find_columns(file.name, header, roles, columns, required)
     sheet, wanted = Sheet(file, delimiter, skip, len(header)), list(positions.values())
     batches = list(sheet.batches(wanted))
     found = {role: pa.chunked_array([batch[at] for batch in batches], pa.string()) for at, role in enumerate(positions)}
@@ -66,7 +67,7 @@ def read_table(file: File, roles: Sequence[str], columns: Columns) -> Records:
 
 def find_header(file: File, roles: Sequence[str], columns: Columns) -> tuple[int, str, list[str]]:
     """The line that names most of the wanted columns: its number, its delimiter and its cells."""
-    names = {plain(getattr(columns, role)) for role in roles} | set(roles)
+    names = {plain(getattr(columns, role, role) or role) for role in roles} | set(roles)
     lines = enumerate(first_lines(file), 1)
     candidates = [(number, mark, split(line, mark)) for number, line in lines if line.strip() for mark in DELIMITERS]
     best = max(candidates, key=lambda candidate: len(names.intersection(map(plain, candidate[2]))))
@@ -75,7 +76,7 @@ def find_header(file: File, roles: Sequence[str], columns: Columns) -> tuple[int
 
 def find_column(name: str, header: Sequence[str], role: str, columns: Columns) -> int | None:
     """A role's column: under the configured name, else under the role's own."""
-    for wanted in (getattr(columns, role), role):
+    for wanted in (named, role) if (named := getattr(columns, role, role)) else ():
         found = [position for position, cell in enumerate(header) if plain(cell) == plain(wanted)]
         if len(found) > 1:
             raise InputError(f"{name}: columns {found[0] + 1} and {found[1] + 1} are both named {wanted!r}")
@@ -84,14 +85,16 @@ def find_column(name: str, header: Sequence[str], role: str, columns: Columns) -
     return None
 
 
-def _find_columns(name: str, header: Sequence[str], roles: Sequence[str], columns: Columns) -> dict[str, int]:
+def _find_columns(
+    name: str, header: Sequence[str], roles: Sequence[str], columns: Columns, required: Sequence[str]
+) -> dict[str, int]:
     positions = {}
     for role in roles:
         if (position := find_column(name, header, role, columns)) is not None:
             positions[role] = position
-        elif role in (roles[0], "time") or getattr(columns, role) != role:
+        elif role in (roles[0], *required) or getattr(columns, role, role) != getattr(Columns(), role, role):
             raise InputError(
-                f"{name}: has no column {getattr(columns, role)!r} among {', '.join(map(repr, header[:12]))[:300]}. "
+                f"{name}: has no column {getattr(columns, role, role)!r} among {str(header[:12])[:300]}. "
                 f"Add a header line, or name the column in input.columns.{role}"
             )
     known = {"", plain(columns.time), *(plain(header[position]) for position in positions.values())}
@@ -100,13 +103,13 @@ def _find_columns(name: str, header: Sequence[str], roles: Sequence[str], column
     return positions
 
 
-def _read_parquet(file: File, roles: Sequence[str], columns: Columns) -> Records:
+def _read_parquet(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str]) -> Records:
     from pyarrow.parquet import ParquetFile
 
     with file.open() as stream:
         parquet = ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
         header = parquet.schema_arrow.names
-        names = {role: header[at] for role, at in _find_columns(file.name, header, roles, columns).items()}
+        names = {role: header[at] for role, at in _find_columns(file.name, header, roles, columns, required).items()}
         table = parquet.read(list(dict.fromkeys(names.values())), use_threads=False)
         found = {role: table[name] for role, name in names.items()}
         if "time" in found and pa.types.is_temporal(found["time"].type):
