@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from mtl.config import Embed
 from mtl.embedding.learn import Evidence, learn
 from mtl.embedding.project import project
-from mtl.embedding.sources import DaskSource, TableSource
+from mtl.embedding.sources import Source
 from mtl.errors import InputError
 from mtl.model import Array
 from mtl.runtime.runner import thread_runner
@@ -88,7 +88,7 @@ class SideInfoLFDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         seed = self.random_state
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
         with thread_runner() as runner:
-            source = DaskSource(X) if is_dask_collection(X) else TableSource(X, runner)
+            source = Source(X, None if is_dask_collection(X) else runner)
             projection = learn(source, "euclidean", Evidence(X.shape[0], labels, side), settings, seed)
         self.components_ = np.asarray(projection.components)
         self.eigenvalues_ = np.array(projection.facts["eigenvalues"])

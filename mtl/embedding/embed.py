@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import numpy as np
+
 from mtl.embedding.projection import Projection, project_rows
-from mtl.model import Array, Column, Space, Table, row_bytes
-from mtl.runtime.memory import require
+from mtl.model import Array, Column, Space, row_bytes, spans
+from mtl.runtime.arrays import chunked
 from mtl.runtime.workspace import Workspace, block_rows
 
 
@@ -15,10 +17,12 @@ def embed(work: Workspace, space: Space, projection: Projection) -> Space:
     width = len(projection.components) + projection.joined * (space.values.shape[1] + (space.metric == "cosine"))
     column = Column("float64" if space.values.dtype == "float64" else "float32", width)
     block = block_rows(len(space.values), max(column.row_bytes, row_bytes(space.values)))
-    [values] = work.fill(partial(_embed_rows, space.values, projection), len(space.values), block, values=column)
+    features = chunked(work.runner, space.values, block)
+    project, meta = work.runner.task(partial(_project_block, projection)), np.empty((0, 0), column.dtype)
+    [values] = work.store(features.map_blocks(project, chunks=(features.chunks[0], width), meta=meta), values=column)
     return Space(values, projection.searched_metric)
 
 
-def _embed_rows(features: Table, projection: Projection, rows: slice) -> tuple[Array]:
-    require(24 * (rows.stop - rows.start) * features.shape[1])
-    return (project_rows(projection, features[rows]),)
+def _project_block(projection: Projection, x: Array) -> Array:
+    """In strips, since the float64 copies are several times the size of the rows."""
+    return np.concatenate([project_rows(projection, x[rows]) for rows in spans(len(x), 2**19 // x.shape[1] + 1)])

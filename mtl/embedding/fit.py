@@ -45,7 +45,7 @@ def fit(
         return Projection(space.metric)
     from mtl.embedding.learn import Evidence, learn
     from mtl.embedding.side import board_matrix
-    from mtl.embedding.sources import TableSource
+    from mtl.embedding.sources import Source
 
     count = len(space.values)
     evidence = Evidence(
@@ -54,7 +54,7 @@ def fit(
         side=None if side is None else side.matrix(),
         boards=None if pins is None else board_matrix(pins, count),
     )
-    source = TableSource(space.values, work.runner, unit=space.metric == "cosine")
+    source = Source(space.values, work.runner, unit=space.metric == "cosine")
     projection = learn(source, space.metric, evidence, settings, seed)
     log.info("embedding: %s", projection.summary)
     return projection
@@ -77,9 +77,9 @@ def check_fit(
     ):
         return Verdict(refit=True)
     from mtl.embedding.refit import would_gain
-    from mtl.embedding.sources import TableSource
+    from mtl.embedding.sources import Source
 
-    source = TableSource(space.values, work.runner, unit=space.metric == "cosine")
+    source = Source(space.values, work.runner, unit=space.metric == "cosine")
     refit = would_gain(source, previous, len(space.values), None if labels is None else labels[:], pins, settings, seed)
     log.info("embedding: %s", "held-out items favour a refit" if refit else "as before; a refit shows no clear gain")
     return Verdict(refit)

@@ -31,38 +31,33 @@ class Weighting:
 class Tile:
     """Whole groups of training items. A group is a class, or a random part of a large one."""
 
-    rows: Array
+    places: Array  # in the training set
     groups: Array  # of each row, ascending from 0
     class_sizes: Array  # of each group
     divided: csr_array  # classes that have several groups, by groups: 1 for a part
-    side: csr_array | None
     count: int  # of training items in all tiles
 
 
-@dataclass(frozen=True)
-class Sums:
-    """What tiles add up. `finish` centres it."""
-
-    numerator: Array
-    denominator: Array
-    total: Array  # the weighted sum of the rows
-    weight: float
-    divided: Array  # the sum of the rows of each class that has several groups
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+def sums_length(width: int, divided: int) -> int:
+    return 1 + width * (1 + 2 * width + divided)
 
 
-def tile_sums(x: Array, tile: Tile, weighting: Weighting) -> Sums:
+def _sums(numerator: Array, denominator: Array, total: Array, weight: float, divided: Array) -> Array:
+    """What tiles add up, as one vector: the weighted sum of the rows, and that of each class with several groups."""
+    return np.concatenate([[weight], total, numerator.ravel(), denominator.ravel(), divided.ravel()])
+
+
+def tile_sums(x: Array, side: csr_array | None, tile: Tile, weighting: Weighting) -> Array:
     """`x` holds the tile's rows in float64, less one common origin near the data, and is overwritten."""
     sizes = np.bincount(tile.groups)
+    unused = np.zeros((tile.divided.shape[0], x.shape[1]))
     if weighting.method.startswith("lpp"):
-        degrees, product = _affinity_product(x, tile, weighting)
+        degrees, product = _affinity_product(x, side, tile, weighting)
         # A part of the collection sees only its share of each item's partners.
         partners = ((tile.class_sizes - 1) / np.maximum(sizes - 1, 1))[tile.groups]
         degrees = np.maximum(degrees - 1, 0) * partners
         numerator = _symmetric_product(x, (product - x) * partners[:, None])
-        return Sums(numerator, _symmetric_product(x, x * degrees[:, None]), degrees @ x, degrees.sum(), np.empty(0))
+        return _sums(numerator, _symmetric_product(x, x * degrees[:, None]), degrees @ x, degrees.sum(), unused)
 
     totals = csc_array((np.ones(len(x)), tile.groups, np.arange(len(x) + 1))) @ x
     means = totals / sizes[:, None]
@@ -70,8 +65,8 @@ def tile_sums(x: Array, tile: Tile, weighting: Weighting) -> Sums:
     if weighting.uniform:
         parts = tile.class_sizes > sizes
         between, within = means[~parts].T @ totals[~parts], x.T @ x + means[parts].T @ totals[parts]
-        return Sums(between, within, totals.sum(axis=0), len(x), tile.divided @ totals)
-    degrees, product = _affinity_product(x, tile, weighting)
+        return _sums(between, within, totals.sum(axis=0), len(x), tile.divided @ totals)
+    degrees, product = _affinity_product(x, side, tile, weighting)
     for rows in spans(len(x), 64):  # a strip at a time stays in the cache
         product[rows] = (degrees[rows, None] * x[rows] - product[rows]) / sizes[tile.groups[rows], None]
     within = _symmetric_product(x, product)
@@ -82,24 +77,25 @@ def tile_sums(x: Array, tile: Tile, weighting: Weighting) -> Sums:
         np.subtract(x, product, out=product)
         product *= others[tile.groups, None]
         local = _symmetric_product(x, product)
-    return Sums(means.T @ totals + local, within, totals.sum(axis=0), len(x), np.empty(0))
+    return _sums(means.T @ totals + local, within, totals.sum(axis=0), len(x), unused)
 
 
-def finish(sums: Sums, weighting: Weighting, divided_sizes: Array) -> tuple[Array, Array]:
+def finish(sums: Array, width: int, weighting: Weighting, divided_sizes: Array) -> tuple[Array, Array]:
     """Sb and Sw; X'AX and X'DX for `lpp`; the total scatter and zero for `pca`."""
-    centre = np.outer(sums.total, sums.total / (sums.weight or 1))
+    (total,), numerator, denominator, divided = np.split(sums[1:].reshape(-1, width), [1, 1 + width, 1 + 2 * width])
+    centre = np.outer(total, total / (sums[0] or 1))
     if weighting.method.startswith("lpp"):
-        return sums.numerator - centre, sums.denominator - centre
-    between, within = sums.numerator - centre, sums.denominator
+        return numerator - centre, denominator - centre
+    between, within = numerator - centre, denominator
     if weighting.uniform:
-        classes = sums.divided.T @ (sums.divided / divided_sizes[:, None])
+        classes = divided.T @ (divided / divided_sizes[:, None])
         between, within = between + classes, within - classes
     return (between + within, np.zeros_like(within)) if weighting.method == "pca" else (between, within)
 
 
-def _affinity_product(x: Array, tile: Tile, weighting: Weighting) -> tuple[Array, Array]:
-    if tile.side is not None:
-        return side_product(tile.side, tile.groups, weighting.width, x)
+def _affinity_product(x: Array, side: csr_array | None, tile: Tile, weighting: Weighting) -> tuple[Array, Array]:
+    if side is not None:
+        return side_product(side, tile.groups, weighting.width, x)
     points = x if weighting.scale is None else x * weighting.scale
     return local_product(points, tile.groups, x, neighbors_only=weighting.method == "lpp")
 

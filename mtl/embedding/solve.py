@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from mtl.embedding.eigen import leading, span, with_fixed_signs
 from mtl.embedding.scatter import Weighting
 from mtl.embedding.side_affinity import median_width
-from mtl.embedding.sources import Source, TableSource
+from mtl.embedding.sources import Source
 from mtl.embedding.tiles import Training, scatters
 from mtl.errors import InputError
 from mtl.model import Array
@@ -88,7 +88,7 @@ def too_large(count: int, width: int) -> bool:
 
 def problem_of(x: Array, training: Training, weighting: Weighting, seed: int) -> Problem:
     """The scatters of rows that are at hand."""
-    return Problem(*scatters(TableSource(x), training, weighting, x[training.rows[0]], seed), len(training.rows))
+    return Problem(*scatters(Source(x), training, weighting, x[training.rows[0]], seed), len(training.rows))
 
 
 def solve(

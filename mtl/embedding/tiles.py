@@ -1,20 +1,21 @@
-"""Scatters of a whole training set: fixed tiles, mapped over Dask and summed in a fixed tree.
+"""Scatters of a whole training set: features and side vectors as Dask arrays of fixed tiles, summed in a tree.
 
 Tiles depend on the data and the seed alone, so the sums are the same to the bit wherever they run.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import islice, pairwise
-from operator import add
 
+import dask.array as da
 import numpy as np
 from scipy.sparse import csr_array
 
-from mtl.embedding.scatter import Sums, Tile, Weighting, finish, tile_sums
+from mtl.embedding.scatter import Tile, Weighting, finish, sums_length, tile_sums
 from mtl.embedding.sources import Source
 from mtl.model import Array
+from mtl.runtime.arrays import from_chunks
 
 GROUP_ITEMS = 8_192  # classes up to this size are exact...
 MANY_ITEMS = 65_536  # ...in training sets up to this size
@@ -22,7 +23,6 @@ SMALL_GROUP_ITEMS = 1_024
 TILE_VALUES = 2**21
 _TASK_VALUES = 2**25
 _TASKS_WANTED = 8
-_WAVE_BYTES = 2**28  # of tile sums held at once
 
 
 @dataclass(frozen=True)
@@ -48,23 +48,29 @@ def scatters(
     # A tile's rows lie all over the table, so on a large one each pass over it serves several tiles.
     affordable = _TASK_VALUES // (max(tile_items, group_items) * source.width)
     per_task = max(1, min(len(training.rows) // (_TASKS_WANTED * max(tile_items, group_items)), affordable))
-    bundles = iter(lambda: list(islice(tiles, per_task)), [])
-    jobs = ((np.concatenate([tile.rows for tile in each]), partial(_sums, each, weighting, origin)) for each in bundles)
-    pending: list[tuple[int, Sums]] = []  # complete subtrees, by their number of tasks
-    while wave := list(islice(jobs, max(2, min(256, _WAVE_BYTES // (16 * source.width**2))))):
-        for sums in source.run(wave):
-            count = 1
-            while pending and pending[-1][0] == count:
-                count, sums = 2 * count, pending.pop()[1] + sums
-            pending.append((count, sums))
-    total = sum((sums for _, sums in pending[1:]), pending[0][1])
-    return finish(total, weighting, sizes[sizes > group_items])
+    bundles = list(iter(lambda: list(islice(tiles, per_task)), []))
+    places = [np.concatenate([tile.places for tile in bundle]) for bundle in bundles]
+    x, side = source.rows([training.rows[each] for each in places]), from_chunks([None] * len(places))
+    if training.side is not None:
+        side = from_chunks([training.side[each] for each in places], x.chunks[0], training.side.shape[1])
+    task, divided = source.task(partial(_sums, weighting, origin)), sizes[sizes > group_items]
+    sums = da.blockwise(
+        *(task, "ij", from_chunks(bundles), "ij", x, "ij", side, "ij"),
+        adjust_chunks={"i": 1, "j": sums_length(source.width, len(divided))},
+        align_arrays=False,
+        meta=np.empty((0, 0)),
+    )
+    [total] = source.compute(sums.sum(axis=0, split_every=2))
+    return finish(total, source.width, weighting, divided)
 
 
-def _sums(tiles: list[Tile], weighting: Weighting, origin: Array, x: Array) -> Sums:
-    parts = np.split(x, np.cumsum([len(tile.rows) for tile in tiles[:-1]], dtype=int))
-    shifted = (np.subtract(part, origin, dtype=np.float64, order="C") for part in parts)
-    return reduce(add, map(partial(tile_sums, weighting=weighting), shifted, tiles))
+def _sums(weighting: Weighting, origin: Array, tiles: list[Tile], x: Array, side: csr_array | None) -> Array:
+    total, rows = np.zeros(1), slice(0)
+    for tile in tiles:
+        rows = slice(rows.stop, rows.stop + len(tile.places))
+        shifted = np.subtract(x[rows], origin, dtype=np.float64, order="C")
+        total = total + tile_sums(shifted, None if side is None else side[rows], tile, weighting)
+    return total[None]
 
 
 def _tiles(training: Training, sizes: Array, group_items: int, tile_items: int, seed: int) -> Iterator[Tile]:
@@ -84,6 +90,5 @@ def _tiles(training: Training, sizes: Array, group_items: int, tile_items: int, 
     cuts = np.flatnonzero(np.diff(starts[:-1] // tile_items)) + 1
     for first, last in pairwise([0, *cuts, len(classes)]):
         places = order[starts[first] : starts[last]]
-        part = training.subset(places)
         class_sizes = sizes[classes[first:last]]
-        yield Tile(part.rows, groups[places] - first, class_sizes, membership[:, first:last], part.side, count)
+        yield Tile(places, groups[places] - first, class_sizes, membership[:, first:last], count)

@@ -10,7 +10,7 @@ from mtl.config import Embed
 from mtl.embedding.sampling import sample_rows
 from mtl.embedding.side import side_matrix
 from mtl.embedding.solve import training_set
-from mtl.embedding.sources import Job, TableSource
+from mtl.embedding.sources import Job, Source
 from mtl.errors import InputError
 from mtl.evaluation.split import CLASSIFIERS, CURVE_CLASSIFIER, Outcome, Split, run_split, side_method
 from mtl.model import Array, Pins, Space
@@ -63,7 +63,7 @@ def compare(
         return pool[places], partial(run_split, split, settings, dimensions, features.metric == "manhattan")
 
     jobs = [job(number, False) for number in range(splits)] + [job(number, True) for number in range(SHUFFLED_SPLITS)]
-    outcomes = TableSource(features.values, runner, unit=features.metric == "cosine").run(jobs)
+    outcomes = Source(features.values, runner, unit=features.metric == "cosine").run(jobs)
     shares = np.bincount(labels[pool]) / len(pool)
     reference = side_method(settings.side) if sides else None
     return {

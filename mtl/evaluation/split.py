@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from mtl.config import Embed
 from mtl.embedding.learn import Evidence, draw_sample
 from mtl.embedding.solve import Ridge, solve, training_set, weighting_of
-from mtl.embedding.sources import TableSource
+from mtl.embedding.sources import Source
 from mtl.embedding.tuning import tune
 from mtl.evaluation.classifiers import by_least_squares, by_neighbors
 from mtl.model import Array
@@ -79,4 +79,4 @@ def _components(x: Array, evidence: Evidence, settings: Embed, most: int, seed: 
     if settings.eta == "auto" and settings.method != "pca":
         sample = draw_sample(evidence, settings, x.shape[1], seed)
         ridge = tune(x[sample.rows], sample, weighting, settings, len(x), seed).ridge
-    return solve(TableSource(x), training, weighting, ridge, most, x[0], seed).components
+    return solve(Source(x), training, weighting, ridge, most, x[0], seed).components

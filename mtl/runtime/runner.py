@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 import dask
 import dask.threaded
+from dask.core import flatten
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
@@ -25,10 +27,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def _run_task(budget: Budget, task: Callable[[Item], Result], item: Item) -> Result:
+def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     limit_threads()
     with using(budget):
-        return task(item)
+        return task(*arguments, **options)
+
+
+def unique_name(label: str) -> str:
+    """A name for tasks. Dask's own would hash all their arguments, and let two jobs share results."""
+    return f"{label}-{uuid4().hex}"
 
 
 class Runner:
@@ -43,27 +50,58 @@ class Runner:
         """How many tasks run at once."""
         return max(1, sum(self.client.nthreads().values())) if self.client else self.budget.threads
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`task(item)` for each item, started in their order, since neighbouring blocks share their reads."""
-        calls = [partial(_run_task, self.budget, task, item) for item in items]
-        if self.client:
-            from mtl.runtime.cluster import run_calls
+    def task(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """The function as it must run on a worker: on one thread, within the memory budget."""
+        return partial(_run_task, self.budget, function)
 
-            return run_calls(self.client, calls, self.progress)
-        if len(calls) == 1:
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""
+        calls, name = [partial(self.task(function), item) for item in items], unique_name("block")
+        if len(calls) == 1 and not self.client:
             return [calls[0]()]
         # Independent tasks start in reverse order of their keys' text.
-        tasks = [Task(f"block-{len(calls) - number:09}", call) for number, call in enumerate(calls)]
-        done = iter(range(1, len(tasks) + 1))
-        on_finish = (None, None, None, lambda *_: self.progress.advance(next(done), len(tasks)), None)
-        graph = {task.key: task for task in tasks}
+        tasks = [Task(f"{name}-{len(calls) - number:09}", call) for number, call in enumerate(calls)]
+        return self.get({task.key: task for task in tasks}, [task.key for task in tasks])
+
+    def compute(self, array: Any, blocks: Iterable[int] | None = None) -> list[Any]:
+        """The blocks of a Dask array, or only some of them."""
+        keys = list(flatten(array.__dask_keys__()))
+        keys = keys if blocks is None else [keys[number] for number in blocks]
+        return self.get(array.__dask_optimize__(array.__dask_graph__(), keys), keys)
+
+    def get(self, graph: Any, keys: list[Any]) -> list[Any]:
+        """Run a Dask graph, and stop at the first task that fails."""
+        if not keys:
+            return []
+        if self.client:
+            return self._on_workers(self.client, graph, keys)
+        wanted, done = set(keys), iter(range(1, len(keys) + 1))
+
+        def finished(key: Any, *_: Any) -> None:
+            if key in wanted:
+                self.progress.advance(next(done), len(keys))
+
         self._pool = self._pool or ThreadPoolExecutor(self.budget.threads)
         try:
-            return list(dask.threaded.get(graph, list(graph), pool=self._pool, callbacks=[on_finish]))
+            return list(dask.threaded.get(graph, keys, pool=self._pool, callbacks=[(None, None, None, finished, None)]))
         except BaseException:
             self._pool.shutdown()  # no task may go on writing once the caller cleans up or lets go of the index
             self._pool = None
             raise
+
+    def _on_workers(self, client: "Client", graph: Any, keys: list[Any]) -> list[Any]:
+        from distributed import as_completed
+
+        futures = client.get(graph, keys, sync=False)
+        try:
+            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+                if future.status != "finished":
+                    future.result()
+                self.progress.advance(done, len(futures))
+            return client.gather(futures)
+        finally:
+            for future in futures:
+                future.release()
 
     def call(self, task: Callable[[], Result]) -> Result:
         """One task on a worker, for work that reads features."""

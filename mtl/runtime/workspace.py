@@ -1,10 +1,12 @@
 """Where a stage puts its tables. This one keeps them in memory; the store has its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
+from itertools import chain
 from math import ceil
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
+import dask.array as da
 import numpy as np
 
 from mtl.model import Array, Column, Table, spans
@@ -15,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 RowTask = Callable[[slice], tuple[Array, ...]]
+WriteBlock = Callable[[int, tuple[Array, ...]], Any]
 
 MAX_BLOCK_BYTES = 16 * 2**20
 MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 256, 8192
@@ -44,6 +47,14 @@ def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:
     return pieces[0] if len(pieces) == 1 else tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
 
+class Output(NamedTuple):
+    """Tables that are being made. `write` runs in tasks, and `finish` gets what those returned."""
+
+    write: WriteBlock
+    finish: Callable[[Iterable[Any]], tuple[Table, ...]]
+    done: Container[int] = ()  # blocks that an earlier run wrote
+
+
 class Workspace:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -65,21 +76,39 @@ class Workspace:
         by one task, as a stream needs.
         """
         block = block or block_rows(count, max(column.row_bytes for column in columns.values()))
-        groups = [list(spans(run.stop, block, run.start)) for run in list(runs) or spans(count, block)]
-        return self._fill(task, count, block, groups, columns)
+        output = self._output(count, block, columns)
+        groups = [
+            [rows for rows in spans(run.stop, block, run.start) if rows.start // block not in output.done]
+            for run in list(runs) or spans(count, block)
+        ]
+        written = self.map(partial(_fill_blocks, task, output.write, block), filter(None, groups))
+        return output.finish(chain.from_iterable(written))
 
-    def _fill(
-        self, task: RowTask, count: int, block: int, groups: list[list[slice]], columns: dict[str, Column]
-    ) -> tuple[Table, ...]:
+    def store(self, array: da.Array, **columns: Column) -> tuple[Table, ...]:
+        """Compute a Dask array that is chunked by rows alone. For several columns, each chunk is a tuple of arrays."""
+        output = self._output(len(array), int(array.chunksize[0]), columns)
+        numbers = da.arange(array.numblocks[0], chunks=1)[:, None]
+        write = self.runner.task(partial(_store_block, output.write))
+        written = da.blockwise(write, "ij", array, "ij", numbers, "ij", align_arrays=False, meta=array._meta)
+        missing = [number for number in range(array.numblocks[0]) if number not in output.done]
+        return output.finish(self.runner.compute(written, missing))
+
+    def _output(self, count: int, block: int, columns: dict[str, Column]) -> Output:
         tables = tuple(np.empty(column.shape(count), column.dtype) for column in columns.values())
-        self.map(partial(_fill_blocks, task, tables), groups)
-        return tables
+        return Output(partial(_copy_block, tables, block), lambda _: tables)
 
 
-def _fill_blocks(task: RowTask, tables: tuple[Array, ...], blocks: list[slice]) -> None:
-    for rows in blocks:
-        for table, values in zip(tables, compute_rows(task, rows), strict=True):
-            table[rows] = values
+def _fill_blocks(task: RowTask, write: WriteBlock, block: int, blocks: list[slice]) -> list[Any]:
+    return [write(rows.start // block, compute_rows(task, rows)) for rows in blocks]
+
+
+def _store_block(write: WriteBlock, chunk: Array | tuple[Array, ...], number: Array) -> Any:
+    return write(number.item(), chunk if isinstance(chunk, tuple) else (chunk,))
+
+
+def _copy_block(tables: tuple[Array, ...], block: int, number: int, arrays: tuple[Array, ...]) -> None:
+    for table, values in zip(tables, arrays, strict=True):
+        table[number * block : (number + 1) * block] = values
 
 
 class RunStage(Protocol):

@@ -1,20 +1,21 @@
 """A stage's workspace in the store, where each finished block leaves a receipt."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
 from mtl.errors import DamagedIndexError
 from mtl.model import Array, Column, Table, row_bytes, spans
 from mtl.runtime.runner import Runner
-from mtl.runtime.workspace import RowTask, Workspace, compute_rows
+from mtl.runtime.workspace import Output, Workspace
 from mtl.storage.arrays import StoredTable
 from mtl.storage.folder import Folder
 
 PUT_CHUNK_BYTES = 2**21
 BLOCK_RECEIPTS = "blocks"
+Block = tuple[int, list[str]]  # its number, and the hash of its chunk in each table
 
 
 class StoredWorkspace(Workspace):
@@ -30,17 +31,13 @@ class StoredWorkspace(Workspace):
         hashes = [table.write_chunk(number, array[rows]) for number, rows in enumerate(spans(len(array), chunk_rows))]
         return replace(table, hashes=b"".join(hashes))
 
-    def _fill(
-        self, task: RowTask, count: int, block: int, groups: list[list[slice]], columns: dict[str, Column]
-    ) -> tuple[Table, ...]:
+    def _output(self, count: int, block: int, columns: dict[str, Column]) -> Output:
         tables = [self._create(name, c.shape(count), np.dtype(c.dtype), block) for name, c in columns.items()]
         receipts = self.root / self.path / BLOCK_RECEIPTS / tables[0].path.rsplit("/", 1)[1]
-        outcomes = list(chain.from_iterable(self.map(partial(_write_blocks, task, tables, receipts), groups)))
-        self.resumed_blocks += sum(resumed for _, resumed in outcomes)
-        return tuple(
-            replace(table, hashes=bytes.fromhex("".join(hashes[place] for hashes, _ in outcomes)))
-            for place, table in enumerate(tables)
-        )
+        numbers = [int(name) for name in receipts.names() if name.isdigit()]
+        done = dict(filter(None, self.map(partial(_intact_block, tables, receipts), numbers)))
+        self.resumed_blocks += len(done)
+        return Output(partial(_write_block, tables, receipts), partial(_finish, tables, done), done)
 
     def _create(self, name: str, shape: tuple[int, ...], dtype: np.dtype, chunk_rows: int) -> StoredTable:
         if name in self.names:
@@ -51,23 +48,25 @@ class StoredWorkspace(Workspace):
         return table
 
 
-def _write_blocks(
-    task: RowTask, tables: list[StoredTable], receipts: Folder, blocks: list[slice]
-) -> list[tuple[list[str], bool]]:
-    return [_write_block(task, tables, receipts, rows) for rows in blocks]
-
-
-def _write_block(task: RowTask, tables: list[StoredTable], receipts: Folder, rows: slice) -> tuple[list[str], bool]:
-    """The hashes of a block's chunks, and whether an earlier run had written them."""
-    number = rows.start // tables[0].chunk_rows
+def _intact_block(tables: list[StoredTable], receipts: Folder, number: int) -> Block | None:
     try:
-        if hashes := receipts.read(str(number)):
-            for table, known in zip(tables, hashes, strict=True):
-                replace(table, hashes=bytes.fromhex(known) * (number + 1)).read_chunk(number)
-            return hashes, True
+        hashes = receipts.read(str(number))
+        for table, known in zip(tables, hashes or (), strict=True):
+            replace(table, hashes=bytes.fromhex(known) * (number + 1)).read_chunk(number)
     except (DamagedIndexError, ValueError):
-        pass  # torn by a power cut, or damaged since
-    outputs = compute_rows(task, rows)
-    hashes = [table.write_chunk(number, values).hex() for table, values in zip(tables, outputs, strict=True)]
+        return None  # torn by a power cut, or damaged since
+    return number, hashes
+
+
+def _write_block(tables: list[StoredTable], receipts: Folder, number: int, arrays: tuple[Array, ...]) -> Block:
+    hashes = [table.write_chunk(number, values).hex() for table, values in zip(tables, arrays, strict=True)]
     receipts.write(str(number), hashes, durable=False)
-    return hashes, False
+    return number, hashes
+
+
+def _finish(tables: list[StoredTable], done: dict[int, list[str]], written: Iterable[Block]) -> tuple[Table, ...]:
+    blocks = [hashes for _, hashes in sorted([*done.items(), *written])]
+    return tuple(
+        replace(table, hashes=bytes.fromhex("".join(hashes[place] for hashes in blocks)))
+        for place, table in enumerate(tables)
+    )

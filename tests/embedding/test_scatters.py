@@ -8,7 +8,7 @@ from mtl.config import Embed
 from mtl.embedding.learn import Evidence, learn
 from mtl.embedding.side_affinity import median_width
 from mtl.embedding.solve import training_set, weighting_of
-from mtl.embedding.sources import TableSource
+from mtl.embedding.sources import Source
 from mtl.embedding.tiles import scatters
 from tests.embedding import literal
 
@@ -36,7 +36,7 @@ def collections(draw):
 def ours(method, x, labels, side, sigma="auto", group_items=None):
     training = training_set(method, len(x), labels, csr_array(side))
     weighting = weighting_of(method, training, sigma, 0, exact=True)
-    return scatters(TableSource(x), training, weighting, x[0], 0, group_items)
+    return scatters(Source(x), training, weighting, x[0], 0, group_items)
 
 
 def assert_close(found, expected, tolerance=1e-8):
@@ -64,7 +64,7 @@ def test_any_sigma_neither_overflows_nor_cancels(collection, sigma):
 def test_components_solve_the_eigenproblem(method, collection, dimensions):
     x, labels, side = collection
     embed = Embed(method=method, dimensions=dimensions, eta=0.1)
-    projection = learn(TableSource(x), "euclidean", Evidence(len(x), labels, csr_array(side)), embed, 0)
+    projection = learn(Source(x), "euclidean", Evidence(len(x), labels, csr_array(side)), embed, 0)
     numerator, denominator = literal.method_scatters(method, *collection)
     eta = 1 if method == "pca" else 0.1
     expected = literal.eigenvalues(numerator, denominator, eta)
