@@ -33,9 +33,11 @@ def rerank(
     spaces = _spaces(data, [metric] if isinstance(metric, str) else list(metric))
     with thread_runner() as runner:
         run_stage = in_memory(runner)
-        ranking = rank(run_stage, search(run_stage, spaces, neighbors, seed), reranking)
+        ranking = rank(
+            run_stage, search(run_stage, spaces, neighbors, seed, None, reranking.method == "auto"), reranking
+        )
     lists, order = ranking.lists, ranking.searched[0].order
-    if ranking.searched[0].cells is None:
+    if ranking.searched[0].in_input_order:
         return lists.neighbors[:], lists.scores[:]
     return order.rows[:][lists.neighbors[:][order.positions[:]]], lists.scores[:][order.positions[:]]
 

@@ -182,3 +182,9 @@ class Searched:
     order: Order
     nearest: Nearest
     cells: Cells | None  # None where the search was exact
+    by_lots: bool = False  # whether the order, and so every tie, follows the ids' hashes and not the input rows
+    placeholders: int = 0  # so many rows without content are stored last, and are infinitely far from all others
+
+    @property
+    def in_input_order(self) -> bool:
+        return not (self.cells or self.by_lots or self.placeholders)

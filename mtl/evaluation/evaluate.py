@@ -98,7 +98,8 @@ def _pins_built(index: Index) -> bool:
 def _variant(index: Index, stages: RunStage, labels: Table | None, pins: Pins | None, size: int = 0) -> Built:
     neighbors = index.config.neighbors
     longer = neighbors.model_copy(update={"size": max(size, neighbors.size)})
-    return build(stages, index.spaces, labels, pins, index.config.model_copy(update={"neighbors": longer}))
+    config = index.config.model_copy(update={"neighbors": longer})
+    return build(stages, index.spaces, labels, pins, config, lots=index.catalogue.lots)
 
 
 def _by_labels(index: Index, stages: RunStage, given: Labels | None, wanted: Depth) -> Evaluation:

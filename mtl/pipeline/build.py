@@ -36,6 +36,7 @@ def build(
     pins: Pins | None,
     config: Config,
     kept: Sequence[Projection] = (),
+    lots: Table | None = None,
 ) -> Built:
     """`kept` are an earlier version's projections, which stay unless held-out data favours new ones."""
     projections = _projections(run_stage, spaces, labels, pins, config, kept)
@@ -43,7 +44,10 @@ def build(
         space if projection.components is None else run_stage("embed", embed, space, projection)
         for space, projection in zip(spaces, projections, strict=True)
     ]
-    ranking = rank(run_stage, search(run_stage, embedded, config.neighbors, config.seed), config.rerank)
+    # The papers' methods break ties by input row, and take every row as it is.
+    by_default = config.rerank.method == "auto"
+    searched = search(run_stage, embedded, config.neighbors, config.seed, lots if by_default else None, by_default)
+    ranking = rank(run_stage, searched, config.rerank)
     if pins is None or not config.rerank.uses_pins:
         return Built(projections, ranking, ranking.lists, {})
     blended = run_stage("blend", blend, ranking.lists, ranking.searched[0].order, pins, config.seed)

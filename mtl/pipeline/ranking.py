@@ -12,7 +12,7 @@ from mtl.correlation_graph.rank import rank_by_graph, rank_new_by_graph
 from mtl.correlation_graph.results import Components, Graph, Sweep
 from mtl.fusion.mixture import Mixture
 from mtl.fusion.stage import fuse, fuse_new
-from mtl.model import Array, Lists, Nearest, Searched, Space
+from mtl.model import Array, Lists, Nearest, Searched, Space, Table
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
 from mtl.search.stage import align, closeness, find_neighbors, neighbors_of_new, rank_by_distance
@@ -32,15 +32,22 @@ class Ranking:
     components: Components | None = None
 
 
-def search(run_stage: RunStage, spaces: Sequence[Space], settings: Neighbors, seed: int) -> tuple[Searched, ...]:
-    return tuple(run_stage("neighbors", find_neighbors, s, settings.size, settings.search, seed) for s in spaces)
+def search(
+    run_stage: RunStage,
+    spaces: Sequence[Space],
+    settings: Neighbors,
+    seed: int,
+    lots: Table | None = None,
+    skip_placeholders: bool = False,
+) -> tuple[Searched, ...]:
+    return tuple(run_stage("neighbors", find_neighbors, s, settings, seed, lots, skip_placeholders) for s in spaces)
 
 
 def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) -> Ranking:
     order = searched[0].order
     found = [searched[0].nearest] + [
         run_stage("neighbors", align, other.nearest, other.order, order)
-        if other.cells or searched[0].cells
+        if not (other.in_input_order and searched[0].in_input_order)
         else other.nearest
         for other in searched[1:]
     ]

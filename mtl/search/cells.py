@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from mtl.model import Array, Cells, Column, Order, Space, Table, row_bytes, spans
-from mtl.runtime.memory import require
+from mtl.model import Array, Cells, Column, Space, Table, spans
 from mtl.runtime.threads import limit_threads
 from mtl.runtime.workspace import Workspace
-from mtl.search.nearest import nearest, nearest_cells, prepared
+from mtl.search.nearest import Searchable, nearest, nearest_cells, prepared
 
 MAX_CELLS = 8192
 TRAINING_ROWS_PER_CELL, TRAINING_VALUES, TRAINING_ROUNDS = 32, 2**24, 8
@@ -20,39 +19,38 @@ SAMPLE_QUERIES, SAMPLE_BLOCK = 1024, 128
 log = logging.getLogger("mtl")
 
 
-def arrange(work: Workspace, space: Space, size: int, seed: int) -> tuple[Space, Order, Cells]:
-    """The features stored cell by cell, that order, and cells tuned to the target recall for lists of `size`."""
-    count, width = space.values.shape
-    centroids = work.put("centroids", work.runner.call(partial(_train, space, seed)))
-    (assigned,) = work.fill(partial(_assign, space, centroids), count, cell=Column(np.uint16))
-    order = Order.of(np.argsort(assigned[:], kind="stable"))
-    starts = work.put("starts", np.r_[0, np.bincount(assigned[:], minlength=len(centroids)).cumsum()])
-    order = Order(work.put("rows", order.rows[:]), work.put("positions", order.positions[:]))
-    dtype = np.float32 if space.metric == "cosine" else space.values.dtype
-    (points,) = work.fill(partial(_reorder, space, order.rows), count, points=Column(dtype, width))
-    stored = Space(points, space.metric)
-    return stored, order, _tune(work, stored, order.rows, centroids, starts, size, seed)
+def arrange(work: Workspace, space: Space, rows: Array, real: int, seed: int) -> tuple[Array, Table, Table]:
+    """The first `real` of `rows` sorted by cell and then the rest, the centroids, and where each cell starts."""
+    cells, drawn = _sizes(real, space.values.shape[1])
+    sample = rows[np.sort(np.random.default_rng(seed).choice(real, drawn, replace=False))]
+    centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
+    assigned = work.fill(partial(_assign, space, centroids), len(rows), cell=Column(np.uint16))[0][:][rows[:real]]
+    starts = work.put("starts", np.r_[0, np.bincount(assigned, minlength=cells).cumsum()])
+    return np.r_[rows[np.argsort(assigned, kind="stable")], rows[real:]], centroids, starts
 
 
-def _train(space: Space, seed: int) -> Array:
+def _sizes(count: int, width: int) -> tuple[int, int]:
+    """How many cells, and how many rows to learn them from."""
+    cells = max(
+        1, min(round(2 * count**0.5), count // TRAINING_ROWS_PER_CELL, MAX_CELLS, TRAINING_VALUES // (8 * width))
+    )
+    return cells, min(count, cells * TRAINING_ROWS_PER_CELL, max(cells, TRAINING_VALUES // width))
+
+
+def _train(space: Space, rows: Array, cells: int, seed: int) -> Array:
     import faiss
     from scipy.cluster.hierarchy import leaves_list, linkage
 
     limit_threads()
-    count, width = space.values.shape
-    cells = max(
-        1, min(round(2 * count**0.5), count // TRAINING_ROWS_PER_CELL, MAX_CELLS, TRAINING_VALUES // (8 * width))
-    )
-    drawn = min(count, cells * TRAINING_ROWS_PER_CELL, max(cells, TRAINING_VALUES // width))
-    chosen = np.sort(np.random.default_rng(seed).choice(count, drawn, replace=False))
-    values = space.values.take(chosen, axis=0)
+    values = space.values.take(rows, axis=0)
+    drawn, width = values.shape
     # faiss works in float32 and by dot products, so it gets features without their offset and units.
     spherical = space.metric == "cosine"
     centre = 0 if spherical else values.mean(axis=0, dtype=np.float64)
     scale = 1 if spherical else float(np.ptp(values, axis=0).max()) or 1
     sample = np.empty(values.shape, np.float32)
-    for rows in spans(drawn, 1024):
-        sample[rows] = (prepared(values[rows], space.metric) - centre) / scale
+    for part in spans(drawn, 1024):
+        sample[part] = (prepared(values[part], space.metric) - centre) / scale
     del values
     means = faiss.Kmeans(width, cells, niter=TRAINING_ROUNDS, seed=seed, spherical=spherical, min_points_per_centroid=1)
     means.train(sample)
@@ -66,17 +64,12 @@ def _assign(space: Space, centroids: Table, rows: slice) -> tuple[Array]:
     return (nearest_cells(prepared(space.values[rows], space.metric), centroids, space.metric, 1)[:, 0],)
 
 
-def _reorder(space: Space, input_rows: Table, rows: slice) -> tuple[Array]:
-    require(3 * (rows.stop - rows.start) * row_bytes(space.values))
-    return (prepared(space.values.take(input_rows[rows], axis=0), space.metric),)
-
-
-def _tune(work: Workspace, space: Space, rows: Table, centroids: Table, starts: Table, size: int, seed: int) -> Cells:
+def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, size: int, seed: int) -> Cells:
     """Half of a sample chooses the number of probes. The other half measures recall, and raises them if need be."""
-    count = len(rows)
+    count, size = items.real, min(size, items.real)
     sample = np.random.default_rng(seed).choice(count, min(count, SAMPLE_QUERIES), replace=False)
     blocks = (sample[block] for block in spans(len(sample), max(SAMPLE_BLOCK, len(sample) // work.runner.slots)))
-    needed = np.concatenate(work.map(partial(_probes_needed, space, rows, centroids, starts, size), blocks))
+    needed = np.concatenate(work.map(partial(_probes_needed, items, centroids, starts, size), blocks))
     cap = min(len(centroids), max(1, max(MAX_CANDIDATES, 50 * size) * len(centroids) // count))
     probes = min(cap, int(np.quantile(needed[::2], TARGET_RECALL + RECALL_MARGIN, method="higher")))
     measured = needed[len(needed) > 1 :: 2]
@@ -88,12 +81,12 @@ def _tune(work: Workspace, space: Space, rows: Table, centroids: Table, starts: 
     return Cells(centroids, starts, probes, recall)
 
 
-def _probes_needed(space: Space, rows: Table, centroids: Table, starts: Table, size: int, sample: Array) -> Array:
+def _probes_needed(items: Searchable, centroids: Table, starts: Table, size: int, sample: Array) -> Array:
     """For each true neighbour of each sampled item, the number of cells that it takes to find it."""
-    needed = []
+    needed, space = [], items.space
     for part in spans(len(sample), max(1, 2**20 // max(size, len(centroids)))):
         queries = space.values.take(sample[part], axis=0)
-        truth, _ = nearest(queries, space, rows, None, size)
+        truth, _ = nearest(queries, items, size)
         probed = nearest_cells(queries, centroids, space.metric, len(centroids))
         homes = np.searchsorted(starts[:], truth, side="right") - 1
         needed.append(np.take_along_axis(np.argsort(probed, axis=1), homes, axis=1) + 1)

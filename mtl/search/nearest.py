@@ -1,6 +1,7 @@
 """The nearest stored items of a block of queries. Features stream past, so they may be larger than memory."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from mtl.kernels.distance import METRIC_CODES, unit_rows
 from mtl.model import Array, Cells, Space, Table, row_bytes, spans
 from mtl.runtime.memory import task_bytes
+from mtl.search.placeholders import with_placeholders
 from mtl.search.shortlists import Shortlists, finish, scan
 
 TILE_BYTES = 2**22
@@ -18,46 +20,61 @@ def prepared(values: Array, metric: str) -> Array:
     return unit_rows(np.ascontiguousarray(values)) if metric == "cosine" else values
 
 
-def nearest(
-    queries: Array, space: Space, rows: Table, cells: Cells | None, size: int, own: Array | None = None
-) -> tuple[Array, Array]:
-    """Positions and float64 distances of each query's `size` nearest items, ties by input row.
+@dataclass(frozen=True)
+class Searchable:
+    """Stored items, of which the first `real` can be found."""
 
-    `rows` holds the input row at each position, and `own` the queries' positions, if they are stored items.
-    """
-    own = np.full(len(queries), -1) if own is None else own
+    space: Space
+    real: int
+    cells: Cells | None = None
+    ties: Table | None = None  # what orders equal distances, by position; else the position does
+
+
+def nearest(queries: Array, items: Searchable, size: int, own: Array | None = None) -> tuple[Array, Array]:
+    """Positions and float64 distances of each query's `size` nearest. `own` are stored queries' own positions."""
+    own, space, cells = np.full(len(queries), -1) if own is None else own, items.space, items.cells
     most = max(1, task_bytes() // (16 * queries.shape[1] + 16 * Shortlists.capacity(size) + 24 * size))
     if len(queries) > most:
-        parts = [nearest(queries[part], space, rows, cells, size, own[part]) for part in spans(len(queries), most)]
+        parts = [nearest(queries[part], items, size, own[part]) for part in spans(len(queries), most)]
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
-    queries = np.ascontiguousarray(queries, np.float64)
-    lists, metric = Shortlists.empty(len(queries), size), METRIC_CODES[space.metric]
-    for members, chosen in _visits(queries, space, cells):
+    queries, lists = np.ascontiguousarray(queries, np.float64), Shortlists.empty(len(queries), size)
+    for members, chosen in _visits(queries, items):
         for part in spans(members.stop, max(1, TILE_BYTES // row_bytes(space.values)), members.start):
-            tags = rows[part].astype(np.int64) << 32 | np.arange(part.start, part.stop)
-            scan(queries, chosen, np.ascontiguousarray(space.values[part]), tags, metric, lists)
-    neighbors, distances = finish(lists.values, lists.tags, lists.counts, own, size)
-    if space.metric == "euclidean":
-        np.sqrt(distances, out=distances)
-    if cells and (short := lists.counts < size).any():
-        wider = Cells(cells.centroids, cells.starts, min(2 * cells.probes, len(cells.centroids)), cells.recall)
+            tags = np.arange(part.start, part.stop)
+            tags |= 0 if items.ties is None else items.ties[part].astype(np.int64) << 32
+            offer(queries, chosen, space.values[part], tags, space.metric, lists)
+    short = lists.counts < min(size, items.real)
+    neighbors, distances = finished(lists, own, space.metric, items.real, len(space.values))
+    if cells and short.any():
+        wider = replace(items, cells=replace(cells, probes=min(2 * cells.probes, len(cells.centroids))))
         del lists
-        neighbors[short], distances[short] = nearest(queries[short], space, rows, wider, size, own[short])
+        neighbors[short], distances[short] = nearest(queries[short], wider, size, own[short])
     return neighbors, distances
+
+
+def offer(queries: Array, chosen: Array, points: Array, tags: Array, metric: str, lists: Shortlists) -> None:
+    scan(queries, chosen, np.ascontiguousarray(points), tags, METRIC_CODES[metric], lists)
+
+
+def finished(lists: Shortlists, own: Array, metric: str, real: int, count: int) -> tuple[Array, Array]:
+    neighbors, distances = finish(lists.values, lists.tags, lists.counts, own, lists.size)
+    if metric == "euclidean":
+        np.sqrt(distances, out=distances)
+    return with_placeholders(neighbors, distances, own, real, count) if real < count else (neighbors, distances)
 
 
 def nearest_cells(queries: Array, centroids: Table, metric: str, count: int) -> Array:
     """Each query's `count` nearest centroids."""
     space = Space(centroids[:], metric)  # type: ignore[arg-type]
-    return nearest(queries, space, np.arange(len(centroids)), None, count)[0]
+    return nearest(queries, Searchable(space, len(centroids)), count)[0]
 
 
-def _visits(queries: Array, space: Space, cells: Cells | None) -> Iterator[tuple[slice, Array]]:
+def _visits(queries: Array, items: Searchable) -> Iterator[tuple[slice, Array]]:
     """Ranges of stored items, each with the queries that scan it."""
-    if cells is None:
-        yield slice(0, len(space.values)), np.arange(len(queries), dtype=np.int32)
+    if (cells := items.cells) is None:
+        yield slice(0, items.real), np.arange(len(queries), dtype=np.int32)
         return
-    probed, starts = nearest_cells(queries, cells.centroids, space.metric, cells.probes), cells.starts[:].tolist()
+    probed, starts = nearest_cells(queries, cells.centroids, items.space.metric, cells.probes), cells.starts[:].tolist()
     # The nearest cells go first: they tighten the bounds that spare work in the others.
     for batch in filter(np.size, (probed[:, :1], probed[:, 1:])):
         flat = batch.ravel().astype(np.uint16)

@@ -1,5 +1,6 @@
 """Running shortlists of each query's nearest candidates."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ _PANEL_BYTES = 2**15  # stays in the first-level cache while the queries pass
 
 class Shortlists(NamedTuple):
     values: Array
-    tags: Array  # (input row << 32) | position, so that equal distances are ordered by row
+    tags: Array  # (tie-breaker << 32) | position
     counts: Array
     bounds: Array  # nothing farther can make the list
     size: int
@@ -30,6 +31,32 @@ class Shortlists(NamedTuple):
         return cls(
             np.empty(shape), np.empty(shape, np.int64), np.zeros(queries, np.int64), np.full(queries, np.inf), size
         )
+
+    @classmethod
+    def merged(cls, parts: Sequence["Shortlists"]) -> "Shortlists":
+        """One from those that the same queries made of different candidates."""
+        if len(parts) == 1:
+            return parts[0]
+        lists = cls.empty(len(parts[0].counts), parts[0].size)
+        for part in parts:
+            _absorb(lists, part)
+        return lists
+
+
+@kernel
+def _absorb(lists: Shortlists, part: Shortlists) -> None:
+    values, tags = np.empty(2 * lists.values.shape[1]), np.empty(2 * lists.values.shape[1], np.int64)
+    scratch = new_scratch(len(values))
+    for query in range(len(lists.counts)):
+        count = 0
+        for source in (lists, part):
+            for entry in range(source.counts[query]):
+                values[count], tags[count] = source.values[query, entry], source.tags[query, entry]
+                count += 1
+        sort_smallest(values, tags, count, lists.size, scratch)
+        lists.counts[query] = min(count, lists.size)
+        for entry in range(lists.counts[query]):
+            lists.values[query, entry], lists.tags[query, entry] = values[entry], tags[entry]
 
 
 @kernel

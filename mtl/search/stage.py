@@ -1,14 +1,18 @@
 """Initial lists: each item's L nearest under one descriptor."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from mtl.model import Array, Cells, Column, Lists, Nearest, Order, Searched, Space, Table, spans
-from mtl.runtime.memory import require
+from mtl.config import Neighbors
+from mtl.model import Array, Column, Lists, Nearest, Order, Searched, Space, Table, spans
+from mtl.runtime.shuffle import shuffle
 from mtl.runtime.workspace import RowTask, Workspace
-from mtl.search.cells import arrange
-from mtl.search.nearest import nearest, prepared
+from mtl.search.cells import arrange, tune
+from mtl.search.exact import exact_lists
+from mtl.search.nearest import Searchable, nearest, prepared
+from mtl.search.placeholders import MIN_WIDTH, find_placeholders
 from mtl.search.shortlists import finish
 
 ALWAYS_EXACT_ITEMS = 20_000
@@ -20,35 +24,51 @@ def is_exact(count: int, width: int, search: str) -> bool:
     return search == "exact" or (search == "auto" and cheap)
 
 
-def find_neighbors(work: Workspace, space: Space, size: int, search: str, seed: int) -> Searched:
+def find_neighbors(
+    work: Workspace, space: Space, settings: Neighbors, seed: int, lots: Table | None, skip_placeholders: bool
+) -> Searched:
+    """With `lots`, the stored order and so all ties follow those, and the order of the input decides nothing."""
     count, width = space.values.shape
-    size, cells = min(size, width if space.metric == "lists" else count), None
-    if space.has_features and not is_exact(count, width, search):
-        space, order, cells = arrange(work, space, size, seed)
-    else:
+    size = min(settings.size, width if space.metric == "lists" else count)
+    if not space.has_features:
         identity = work.put("rows", np.arange(count, dtype=np.int32))
-        order = Order(identity, identity)
-        if space.metric == "cosine":
-            (points,) = work.fill(partial(_prepare, space), count, points=Column(np.float64, width))
-            space = Space(points, "cosine")
-    task: RowTask
-    if space.has_features:
-        task = partial(_from_features, space, order.rows, cells, size)
-    else:
-        task = partial(_from_lists if space.metric == "lists" else _from_matrix, space.values, size)
-    return Searched(space, order, _fill(work, task, count, size), cells)
+        read = _from_lists if space.metric == "lists" else partial(_from_matrix, skip_placeholders)
+        return Searched(
+            space, Order(identity, identity), _fill(work, partial(read, space.values, size), count, size), None
+        )
+    hollow = find_placeholders(work, space.values) if skip_placeholders else np.zeros(count, bool)
+    rows, real = np.lexsort([hollow] if lots is None else [lots[:], hollow]), count - int(hollow.sum())
+    if not (exact := is_exact(count, width, settings.search)):
+        rows, centroids, starts = arrange(work, space, rows, real, seed)
+    unstored = Order.of(rows)
+    order = Order(work.put("rows", unstored.rows[:]), work.put("positions", unstored.positions[:]))
+    if space.metric == "cosine" or (rows != np.arange(count)).any():
+        dtype = space.values.dtype if space.metric != "cosine" else np.float64 if exact else np.float32
+        convert = partial(prepared, metric=space.metric)
+        space = Space(shuffle(work, "points", space.values, rows, convert, Column(dtype, width)), space.metric)
+    if exact:
+        return Searched(space, order, exact_lists(work, space, size, real), None, lots is not None, count - real)
+    items = Searchable(space, real, ties=order.rows if lots is None else None)
+    items = replace(items, cells=tune(work, items, centroids, starts, size, seed))
+    found = _fill(work, partial(_from_features, items, size), count, size)
+    return Searched(space, order, found, items.cells, lots is not None, count - real)
 
 
 def align(work: Workspace, found: Nearest, own: Order, shared: Order) -> Nearest:
     """Move one descriptor's lists into the stored order of another."""
-    return _fill(work, partial(_aligned, found, own, shared), *found.neighbors.shape)
+    rows = own.positions[:][shared.rows[:]]
+    renumber = partial(_renumbered, work.put("renumbered", shared.positions[:][own.rows[:]]))
+    return Nearest(
+        shuffle(work, "neighbors", found.neighbors, rows, renumber), shuffle(work, "distances", found.distances, rows)
+    )
 
 
 def neighbors_of_new(searched: Searched, features: Array, shared: Order) -> Nearest:
     """The initial lists of items outside the collection, as positions in the shared order."""
-    space, size = searched.space, searched.nearest.neighbors.shape[1]
-    neighbors, distances = nearest(prepared(features, space.metric), space, searched.order.rows, searched.cells, size)
-    return Nearest(shared.positions[:][searched.order.rows[:][neighbors]], distances.astype(np.float32))
+    space, rows, size = searched.space, searched.order.rows, searched.nearest.neighbors.shape[1]
+    items = Searchable(space, len(rows) - searched.placeholders, searched.cells, None if searched.by_lots else rows)
+    neighbors, distances = nearest(prepared(features, space.metric), items, size)
+    return Nearest(shared.positions[:][rows[:][neighbors]], distances.astype(np.float32))
 
 
 def rank_by_distance(work: Workspace, nearest: Nearest) -> Lists:
@@ -71,19 +91,17 @@ def _fill(work: Workspace, task: RowTask, count: int, size: int) -> Nearest:
     return Nearest(*work.fill(task, count, neighbors=Column(np.int32, size), distances=Column(np.float32, size)))
 
 
-def _prepare(space: Space, rows: slice) -> tuple[Array]:
-    return (prepared(space.values[rows], space.metric),)
+def _from_features(items: Searchable, size: int, rows: slice) -> tuple[Array, Array]:
+    return nearest(items.space.values[rows], items, size, np.arange(rows.start, rows.stop))
 
 
-def _from_features(space: Space, input_rows: Table, cells: Cells | None, size: int, rows: slice) -> tuple[Array, Array]:
-    return nearest(space.values[rows], space, input_rows, cells, size, np.arange(rows.start, rows.stop))
-
-
-def _from_matrix(matrix: Table, size: int, rows: slice) -> tuple[Array, ...]:
+def _from_matrix(skip_placeholders: bool, matrix: Table, size: int, rows: slice) -> tuple[Array, ...]:
     count, parts = len(matrix), []
     for part in spans(rows.stop, max(1, 2**16 // count), rows.start):
         own = np.arange(part.start, part.stop)
         values, tags = np.array(matrix[part], np.float64, order="C"), np.tile(np.arange(count), (len(own), 1))
+        if skip_placeholders and count > MIN_WIDTH:  # an item that is equally far from all others has no content
+            values[(values == values.max(axis=1, keepdims=True)).sum(axis=1) >= count - 1] = np.inf
         parts.append(finish(values, tags, np.full(len(own), count), own, size))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -93,7 +111,5 @@ def _from_lists(lists: Table, size: int, rows: slice) -> tuple[Array, Array]:
     return neighbors, np.broadcast_to(np.arange(size), neighbors.shape)
 
 
-def _aligned(found: Nearest, own: Order, shared: Order, rows: slice) -> tuple[Array, Array]:
-    require(16 * (rows.stop - rows.start) * found.neighbors.shape[1])
-    wanted = own.positions[:][shared.rows[rows]]
-    return shared.positions[:][own.rows[:][found.neighbors.take(wanted, axis=0)]], found.distances.take(wanted, axis=0)
+def _renumbered(numbers: Table, neighbors: Array) -> Array:
+    return numbers[:][neighbors]

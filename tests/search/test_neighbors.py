@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mtl
+from mtl.config import Neighbors
+from mtl.model import Space
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import Workspace
 from mtl.search import cells
+from mtl.search.stage import find_neighbors
 from tests.correlation_graph import literal
 
 METRICS = ["euclidean", "cosine", "manhattan"]
@@ -76,3 +81,49 @@ def test_degenerate_collections_give_whole_lists(method, search, metric, count):
     assert all(len(set(row)) == len(row) and min(row) >= 0 for row in neighbors.tolist())
     assert np.isfinite(scores).all()
     assert (np.diff(scores[:, 1:]) <= 0).all()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_many_panels_give_the_lists_of_one(monkeypatch, metric):
+    features = np.round(blobs(700, 4))
+    whole = mtl.rerank(features, method="none", metric=metric, size=30)
+    monkeypatch.setattr("mtl.search.exact.PANEL_BYTES", 1)
+    np.testing.assert_array_equal(mtl.rerank(features, method="none", metric=metric, size=30), whole)
+
+
+def searched(features, search, lots=None, size=20, metric="euclidean"):
+    """Lists by input row, and their distances."""
+    with thread_runner() as runner:
+        settings = Neighbors(size=size, search=search)
+        found = find_neighbors(Workspace(runner), Space(features, metric), settings, 0, lots, True)
+    rows, positions = found.order.rows, found.order.positions
+    return rows[found.nearest.neighbors][positions], found.nearest.distances[positions]
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_with_lots_the_order_of_rows_decides_nothing(search):
+    rng = np.random.default_rng(0)
+    features, lots, shuffled = np.round(blobs(900, 5)), rng.permutation(900).astype(np.uint64), rng.permutation(900)
+    again = searched(features[shuffled], search, lots[shuffled])[0]
+    np.testing.assert_array_equal(shuffled[again], searched(features, search, lots)[0][shuffled])
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+@pytest.mark.parametrize(("value", "copies"), [(0, 1), (0, 300), (0.01, 40)])
+def test_placeholders_match_nothing(search, value, copies):
+    features = np.random.default_rng(0).normal(size=(1000, 32)).astype("f4")
+    features[:copies] = value  # nearer to every item than its true neighbours are
+    neighbors, distances = searched(features, search)
+    assert neighbors[:, 0].tolist() == list(range(1000))
+    assert neighbors[:, 1:].min() >= copies
+    assert np.isinf(distances[:copies, 1:]).all()
+    assert recall(neighbors[copies:] - copies, searched(features[copies:], "exact")[0]) > 0.97
+
+
+def test_placeholders_end_lists_that_need_them_and_ordinary_copies_are_none():
+    features = blobs(30, 8)
+    features[:12] = 0
+    neighbors, distances = searched(features, "exact", size=30)
+    assert (np.sort(neighbors) == np.arange(30)).all()
+    assert np.isfinite(distances).sum(axis=1).tolist() == [1] * 12 + [18] * 18
+    assert np.isfinite(searched(blobs(20, 8).repeat(50, axis=0), "exact")[1]).all()
