@@ -29,7 +29,9 @@ def block_rows(count: int, row_bytes: int) -> int:
     needed = ceil(count / max(1, min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // row_bytes)))
     # Each block costs a few milliseconds of storage, so a small job gets few.
     blocks = max(needed, min(BLOCKS_WANTED, ceil(count**0.5 / 10), ceil(count / MIN_BLOCK_ROWS)), 1)
-    return max(1, ceil(count / (blocks + blocks % 2 * (blocks > 1))))  # an even number keeps two cores busy to the end
+    rows = max(1, ceil(count / (blocks + blocks % 2 * (blocks > 1))))  # an even number keeps two cores busy to the end
+    step = 1 << max(0, rows.bit_length() - 6)  # so that it divides into pages
+    return ceil(rows / step) * step
 
 
 def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:

@@ -1,22 +1,25 @@
-"""Tables as Zarr arrays, chunked by rows, each chunk checked against its hash whenever it is read."""
+"""Tables as Zarr arrays, chunked by rows. Whatever is read is checked against its hash."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import xxhash
-import zarr
-from zarr.codecs import Crc32cCodec
 
 from mtl.errors import DamagedIndexError
 from mtl.model import Array, row_bytes
 from mtl.storage import chunk_cache
 from mtl.storage.folder import Folder
+from mtl.storage.shards import Layout
 
 HASH_BYTES = 8
+REMOTE_GAP_PAGES = 8  # reading so many pages in between is cheaper than another request
 
 
 def chunk_hash(values: Array) -> bytes:
@@ -32,6 +35,7 @@ class StoredTable:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunk_rows: int
+    page_rows: int  # 0 in format 1, whose chunks are plain and are read whole
     hashes: bytes = field(default=b"", repr=False)
 
     def __len__(self) -> int:
@@ -39,30 +43,35 @@ class StoredTable:
 
     @property
     def chunk_count(self) -> int:
-        return -(-len(self) // self.chunk_rows)
+        return -(-self.shape[0] // self.chunk_rows)
 
     def __getitem__(self, rows: slice) -> Array:
-        start, stop, step = rows.indices(len(self))
+        start, stop, step = rows.indices(self.shape[0])
         if step != 1 or start >= stop:
             return self.take(np.arange(start, stop, step))
-        first, last = start // self.chunk_rows, (stop - 1) // self.chunk_rows
-        if first == last:
-            return self.chunk(first)[start - first * self.chunk_rows : stop - first * self.chunk_rows]
-        if stop - start == len(self):  # every task asks for the per-item vectors whole
-            return chunk_cache.cached(
-                (self.root, self.path, self.hashes), partial(self._join, 0, stop, self.read_chunk)
-            )
-        return self._join(start, stop, self.chunk)
+        first, offset = divmod(start, self.chunk_rows)
+        if offset + stop - start <= self.chunk_rows:
+            return self._range(first, offset, offset + stop - start)
+        if stop - start == self.shape[0]:  # every task asks for the per-item vectors whole
+            whole = partial(self._join, 0, stop, lambda number, *_: self.read_chunk(number))
+            return chunk_cache.cached((self.root.url, self.path, self.hashes), whole)
+        return self._join(start, stop, self._range)
 
-    def _join(self, start: int, stop: int, chunk: Callable[[int], Array]) -> Array:
+    def _join(self, start: int, stop: int, read: Callable[[int, int, int], Array]) -> Array:
         values = np.empty((stop - start, *self.shape[1:]), self.dtype)
         for offset in range(start - start % self.chunk_rows, stop, self.chunk_rows):
             low, high = max(start, offset), min(stop, offset + self.chunk_rows)
-            values[low - start : high - start] = chunk(offset // self.chunk_rows)[low - offset : high - offset]
+            values[low - start : high - start] = read(offset // self.chunk_rows, low - offset, high - offset)
         return values
 
+    def _range(self, number: int, low: int, high: int) -> Array:
+        if self._is_read_whole(number, high - low):
+            return self.chunk(number)[low:high]
+        first, offset = divmod(low, self.page_rows)
+        return self._pages(number, list(range(first, -(-high // self.page_rows))))[offset : offset + high - low]
+
     def take(self, rows: Array, axis: int = 0, columns: int | None = None) -> Array:
-        """The given rows, or only their first `columns` values, reading each chunk once."""
+        """The given rows, or only their first `columns` values, reading each page once."""
         wanted = np.asarray(rows).ravel()
         if len(wanted) and not 0 <= wanted.min() <= wanted.max() < len(self):
             raise IndexError(f"a row is outside 0 to {len(self) - 1}")
@@ -70,75 +79,119 @@ class StoredTable:
         wanted = wanted if order is None else wanted[order]
         tail = self.shape[1:] if columns is None else (min(columns, self.shape[1]),)
         values = np.empty((len(wanted), *tail), self.dtype)
-        bounds = np.searchsorted(wanted, np.arange(self.chunk_count + 1) * self.chunk_rows).tolist()
-        for number, (low, high) in enumerate(pairwise(bounds)):
-            if low == high:
-                continue
-            chunk, local = self.chunk(number), wanted[low:high] - number * self.chunk_rows
+        numbers, within = np.divmod(wanted, self.chunk_rows)
+        for low, high in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(wanted)]):
+            source, local = self._holding(int(numbers[low]), within[low:high])
             if order is None and columns is None:
-                chunk.take(local, axis=0, out=values[low:high], mode="clip")  # "raise" would copy twice
+                source.take(local, axis=0, out=values[low:high], mode="clip")  # "raise" would copy twice
             else:
                 places = slice(low, high) if order is None else order[low:high]
-                values[places] = chunk[local] if columns is None else chunk[local, :columns]
+                values[places] = source[local] if columns is None else source[local, :columns]
         return values.reshape(*np.shape(rows), *tail)
 
-    def chunk(self, number: int) -> Array:
-        return chunk_cache.cached((self.root, self.path, self._hash(number)), partial(self.read_chunk, number))
+    def _holding(self, number: int, rows: Array) -> tuple[Array, Array]:
+        """An array that holds some ascending rows of a chunk, and where they are in it."""
+        if not self._is_read_whole(number, 0):
+            pages, within = np.divmod(rows, self.page_rows)
+            is_new = np.diff(pages, prepend=-1) > 0
+            if not self._is_read_whole(number, int(is_new.sum()) * self.page_rows):
+                return self._pages(number, pages[is_new].tolist()), (is_new.cumsum() - 1) * self.page_rows + within
+        return self.chunk(number), rows
 
-    def read_chunk(self, number: int) -> Array:
+    def _is_read_whole(self, number: int, rows: int) -> bool:
+        return (
+            self.page_rows in (0, self.chunk_rows) or 2 * rows >= self.chunk_rows or chunk_cache.has(self._key(number))
+        )
+
+    def chunk(self, number: int) -> Array:
+        return chunk_cache.cached(self._key(number), partial(self.read_chunk, number))
+
+    def read_chunk(self, number: int, check_only: bool = False) -> Array:
         """A chunk from the store itself."""
+        rows = min(self.chunk_rows, len(self) - number * self.chunk_rows)
+        with self._checking(number):
+            if self.page_rows:
+                [shard] = self._read(number, [(0, None)])
+                return self._layout.decode(shard, 0, self._layout.entries(shard, self._key(number)[2]), check_only)[
+                    :rows
+                ]
+            values = self._zarr()[number * self.chunk_rows : number * self.chunk_rows + rows]
+            if chunk_hash(values) != self._key(number)[2]:
+                raise ValueError("altered chunk")
+            return np.ascontiguousarray(values)
+
+    def _pages(self, number: int, pages: list[int]) -> Array:
+        """Some ascending pages of a chunk, one after the other."""
+        key = self._key(number)
+        found = {page: chunk_cache.get((key, page)) for page in pages}
+        if missing := [page for page, values in found.items() if values is None]:
+            gap = 1 if self.root.is_local else REMOTE_GAP_PAGES
+            cuts = [place for place in range(1, len(missing)) if missing[place] - missing[place - 1] > gap]
+            runs = [missing[low:high] for low, high in pairwise([0, *cuts, len(missing)])]
+            with self._checking(number):
+                entries = chunk_cache.cached((key, "entries"), partial(self._entries, number))
+                ranges = [(int(entries[run[0], 0]), int(entries[run[-1], 1])) for run in runs]
+                for run, (start, _), content in zip(runs, ranges, self._read(number, ranges), strict=True):
+                    for page in run:
+                        found[page] = values = self._layout.decode(content, start, entries[page : page + 1])
+                        chunk_cache.put((key, page), values)
+        parts: list[Any] = list(found.values())
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _entries(self, number: int) -> Array:
+        return self._layout.entries(self._read(number, [(0, self._layout.header_bytes)])[0], self._key(number)[2])
+
+    def _read(self, number: int, ranges: list[tuple[int, Any]]) -> list[bytes]:
+        """Ranges of a chunk's file. An end of None is the file's."""
+        if not self.root.is_local:
+            fs, path = self.root.locate(f"{self.path}/{self._file(number)}")
+            parts = fs.cat_ranges([path] * len(ranges), *map(list, zip(*ranges, strict=True)))
+            if error := next((part for part in parts if isinstance(part, BaseException)), None):
+                raise error  # asynchronous file systems ignore `on_error`
+            return parts
+        file = os.open(f"{self.root.url}/{self.path}/{self._file(number)}", os.O_RDONLY)  # fsspec is slower
         try:
-            values = _open(self.root, self.path, self.shape, self.dtype, self.chunk_rows)[self._rows(number)]
-            cause = None if chunk_hash(values) == self._hash(number) else "is missing or altered"
-        except ValueError:
-            cause = "fails its checksum"
-        if cause:
-            raise DamagedIndexError(f"{self.root}/{self.path}: chunk {number} {cause}")
-        return np.ascontiguousarray(values)
+            return [os.pread(file, (stop or os.fstat(file).st_size) - start, start) for start, stop in ranges]
+        finally:
+            os.close(file)
+
+    @contextmanager
+    def _checking(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, ValueError):
+            raise DamagedIndexError(
+                f"{self.root}/{self.path}: chunk {number} is missing or fails its checksum"
+            ) from None
 
     def create(self) -> None:
         """Write the array's metadata, leaving any chunks that are there."""
-        (self.root / self.path).write("zarr.json", self.metadata(), durable=False)
-
-    def metadata(self) -> dict[str, Any]:
-        return _open(self.root, self.path, self.shape, self.dtype, self.chunk_rows).metadata.to_dict()
+        (self.root / self.path).write("zarr.json", self._zarr().metadata.to_dict(), durable=False)
 
     def write_chunk(self, number: int, values: Array) -> bytes:
         """Store a chunk and return its hash."""
         values = np.ascontiguousarray(values, self.dtype)
-        _open(self.root, self.path, self.shape, self.dtype, self.chunk_rows)[self._rows(number)] = values
-        digest = chunk_hash(values)
+        shard, digest = self._layout.encode(values)
+        _zarr_arrays().write_shard(self._zarr(), self._file(number), shard)
         if chunk_cache.has_room_for(len(self) * row_bytes(self)):  # spares a small job from reading it back
-            chunk_cache.cached((self.root, self.path, digest), values.copy)
+            chunk_cache.put((self.root.url, self.path, digest, number), values.copy())
         return digest
 
-    def _rows(self, number: int) -> slice:
-        return slice(number * self.chunk_rows, (number + 1) * self.chunk_rows)
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.chunk_rows // self.page_rows, (self.page_rows, *self.shape[1:]), self.dtype)
 
-    def _hash(self, number: int) -> bytes:
-        return self.hashes[number * HASH_BYTES : (number + 1) * HASH_BYTES]
+    def _zarr(self) -> Any:
+        return _zarr_arrays().open_array(self.root, self.path, self.shape, self.dtype, self.chunk_rows, self.page_rows)
+
+    def _file(self, number: int) -> str:
+        return f"c.{number}{'.0' * (len(self.shape) - 1)}"
+
+    def _key(self, number: int) -> tuple[str, str, bytes, int]:
+        return self.root.url, self.path, self.hashes[number * HASH_BYTES : (number + 1) * HASH_BYTES], number
 
 
-@lru_cache(maxsize=256)
-def _open(root: Folder, path: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int) -> Any:
-    """The Zarr array, from what the handle knows: no request is spent on its metadata."""
-    from zarr.core.array import AsyncArray
-    from zarr.storage import FsspecStore, LocalStore, StorePath
+def _zarr_arrays() -> ModuleType:
+    from mtl.storage import zarr_arrays
 
-    metadata = {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": shape,
-        "data_type": dtype.name,
-        "chunk_grid": {
-            "name": "regular",
-            "configuration": {"chunk_shape": (chunk_rows, *(max(1, size) for size in shape[1:]))},
-        },
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        # A missing chunk reads as the fill value, so it is one that no whole chunk holds.
-        "fill_value": {"f": "NaN", "b": True}.get(dtype.kind, 101),
-        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, Crc32cCodec().to_dict()],
-    }
-    store = LocalStore(root.url) if root.is_local else FsspecStore.from_url(root.url)
-    array: Any = AsyncArray(metadata, StorePath(store, path), config={"write_empty_chunks": True})  # type: ignore[call-overload]
-    return zarr.Array(array)
+    return zarr_arrays

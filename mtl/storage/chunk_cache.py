@@ -1,4 +1,4 @@
-"""The chunks that this process read last, within its share of the worker's memory."""
+"""The chunks and pages that this process read last, within its share of the worker's memory."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -12,17 +12,27 @@ _lock = threading.Lock()
 _chunks: LRUCache[Hashable, Array] = LRUCache(0)
 
 
-def cached(key: Hashable, read: Callable[[], Array]) -> Array:
+def has(key: Hashable) -> bool:
+    return key in _chunks
+
+
+def get(key: Hashable) -> Array | None:
+    with _lock:
+        return _chunks.get(key)
+
+
+def put(key: Hashable, chunk: Array) -> None:
     global _chunks
     with _lock:
-        chunk = _chunks.get(key)
-    if chunk is None:
-        chunk = read()
-        with _lock:
-            if _chunks.maxsize != (size := current_budget.get().cache_bytes):
-                _chunks = LRUCache(size, getsizeof=lambda array: array.nbytes)
-            if chunk.nbytes <= size:
-                _chunks[key] = chunk
+        if _chunks.maxsize != (size := current_budget.get().cache_bytes):
+            _chunks = LRUCache(size, getsizeof=lambda array: array.nbytes)
+        if chunk.nbytes <= size:
+            _chunks[key] = chunk
+
+
+def cached(key: Hashable, read: Callable[[], Array]) -> Array:
+    if (chunk := get(key)) is None:
+        put(key, chunk := read())
     return chunk
 
 

@@ -24,6 +24,7 @@ def encode(value: Any, store_array: Callable[[str, Any], Any] | None = None, nam
             "shape": list(value.shape),
             "dtype": value.dtype.name,
             "chunk_rows": value.chunk_rows,
+            "page_rows": value.page_rows,
             "hashes": value.hashes.hex(),
         }
     if dataclasses.is_dataclass(value):
@@ -43,7 +44,7 @@ def decode(value: Any, hint: Any, root: Folder) -> Any:
         hint = next((option for option in get_args(hint) if _fits(value, option)), get_args(hint)[0])
     if _is_table(value):
         shape, dtype, hashes = tuple(value["shape"]), np.dtype(value["dtype"]), bytes.fromhex(value["hashes"])
-        table = StoredTable(root, value["array"], shape, dtype, value["chunk_rows"], hashes)
+        table = StoredTable(root, value["array"], shape, dtype, value["chunk_rows"], value.get("page_rows", 0), hashes)
         return table[:] if np.ndarray in (hint, get_origin(getattr(hint, "__value__", hint))) else table
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         hints = get_type_hints(hint)

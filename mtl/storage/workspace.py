@@ -12,6 +12,7 @@ from mtl.runtime.runner import Runner
 from mtl.runtime.workspace import Output, Workspace
 from mtl.storage.arrays import StoredTable
 from mtl.storage.folder import Folder
+from mtl.storage.shards import page_rows_for
 
 PUT_CHUNK_BYTES = 2**21
 BLOCK_RECEIPTS = "blocks"
@@ -43,7 +44,9 @@ class StoredWorkspace(Workspace):
         if name in self.names:
             name = f"{name}-{len(self.names)}"
         self.names.add(name)
-        table = StoredTable(self.root, f"{self.path}/{name}", tuple(map(int, shape)), dtype, int(chunk_rows))
+        # Per-item vectors are read whole.
+        page_rows = page_rows_for(chunk_rows, Column(dtype, *shape[1:]).row_bytes) if shape[1:] else chunk_rows
+        table = StoredTable(self.root, f"{self.path}/{name}", tuple(map(int, shape)), dtype, int(chunk_rows), page_rows)
         table.create()
         return table
 
@@ -52,7 +55,7 @@ def _intact_block(tables: list[StoredTable], receipts: Folder, number: int) -> B
     try:
         hashes = receipts.read(str(number))
         for table, known in zip(tables, hashes or (), strict=True):
-            replace(table, hashes=bytes.fromhex(known) * (number + 1)).read_chunk(number)
+            replace(table, hashes=bytes.fromhex(known) * (number + 1)).read_chunk(number, check_only=True)
     except (DamagedIndexError, ValueError):
         return None  # torn by a power cut, or damaged since
     return number, hashes
