@@ -5,10 +5,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mtl.config import METRICS, Neighbors, Rerank, parse, unknown_key
+from mtl.config import Neighbors, Rerank, parse, unknown_key
 from mtl.errors import InputError
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
-from mtl.model import Array, Space
+from mtl.model import METRICS, Array, Space
 from mtl.pipeline.ranking import rank, search
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory

@@ -1,11 +1,12 @@
 """Settings: what they are, and how a file, `--set` and flags combine."""
 
+import logging
 import os
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,12 +21,13 @@ from pydantic import (
 )
 
 from mtl.errors import InputError
+from mtl.model import Metric
 
 Auto = Literal["auto"]
-Metric = Literal["euclidean", "cosine", "manhattan"]
 # Limits, each far above real use.
 MAX_DIMENSIONS, MAX_LIST_SIZE, MAX_K = 1_000_000, 20_000, 1_000
 MAX_THRESHOLDS, MAX_INVALID_ROWS = 10_000, 100_000
+log = logging.getLogger("mtl")
 THRESHOLD_UNIT = 10**6  # thresholds are whole millionths, so that equal sums are exactly equal
 
 
@@ -237,7 +239,44 @@ def load(source: ConfigLike | None, overrides: Mapping[str, Any] | None = None) 
         if rival := _RIVALS.get(key):
             given = _with(given, rival.split("."), None)
         given = _with(given, key.split("."), value)
-    return parse(Config, given, f"{origin} or the options" if source and overrides else origin, folder)
+    config = parse(Config, given, f"{origin} or the options" if source and overrides else origin, folder)
+    check_ranking(config.neighbors, config.rerank, bool(config.input.pins))
+    _check_the_rest(config)
+    return config
+
+
+def check_ranking(neighbors: Neighbors, rerank: Rerank, has_pins: bool) -> None:
+    """Refuse a k that the lists cannot hold, and name each setting that the method does not read."""
+    if rerank.method != "none" and rerank.k != "auto" and rerank.k > neighbors.size:
+        raise InputError(f"rerank.k is {rerank.k}, but lists hold {neighbors.size}", "lower it or raise neighbors.size")
+    method = f'under rerank.method = "{rerank.method}"'
+    _name_idle(rerank, "variant correlation start step", rerank.method != "correlation-graph", method)
+    _name_idle(rerank, "k", rerank.method == "none", method)
+    _name_idle(rerank, "shelf min_users", has_pins and not rerank.uses_pins, "unless rerank.pins is true")
+    _name_idle(rerank, "pins shelf min_users", not has_pins, "without pins")
+
+
+def _check_the_rest(config: Config) -> None:
+    given, embed, export = config.input, config.embed, config.export
+    if "top" in export.model_fields_set and export.path and export.top >= config.neighbors.size:
+        most = config.neighbors.size - 1
+        raise InputError(f"export.top is {export.top}, but lists hold {most} neighbours", "raise neighbors.size")
+    method, by_side = f'under embed.method = "{embed.method}"', embed.method.endswith("-side")
+    learns = embed.method != "none" and (embed.method != "auto" or bool(given.pins))
+    _name_idle(embed, "side sigma resolution", not by_side, method)
+    _name_idle(embed, "resolution", by_side and embed.side != "clusters", f'under embed.side = "{embed.side}"')
+    _name_idle(embed, "dimensions eta", not learns, method + " without pins" * (embed.method == "auto"))
+    _name_idle(embed, "eta", embed.method == "pca", method)
+    _name_idle(given, "board_scope window_days half_life_days", not given.pins, "without pins")
+    _name_idle(given, "half_life_days", bool(given.pins) and not config.rerank.uses_pins, "unless rerank.pins is true")
+    _name_idle(config.neighbors, "metric search", not given.features, "without features")
+    _name_idle(export, "top", not export.path, "without export.path")
+
+
+def _name_idle(section: Section, keys: str, is_idle: bool, reason: str) -> None:
+    for key in keys.split() if is_idle else ():
+        if key in section.model_fields_set and getattr(section, key) is not None:
+            log.warning("%s.%s has no effect %s", type(section).__name__.lower(), key, reason)
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -267,4 +306,3 @@ _PATH_KEYS = {"output", "export.path"} | {
     f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins", "blocked")
 }
 _RIVALS = {"cluster.workers": "cluster.scheduler", "cluster.scheduler": "cluster.workers"}
-METRICS: tuple[Metric, ...] = get_args(Metric)

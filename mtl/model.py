@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_intdigest
 
 Array = NDArray[Any]
+Metric = Literal["euclidean", "cosine", "manhattan"]
+Measure = Metric | Literal["precomputed", "lists"]  # what gives the distance between two items
+METRICS: tuple[Metric, ...] = get_args(Metric)
 
 
 class Table(Protocol):
@@ -127,11 +130,11 @@ class Space:
     """
 
     values: Table
-    metric: Literal["euclidean", "cosine", "manhattan", "precomputed", "lists"]
+    metric: Measure
 
     @property
     def has_features(self) -> bool:
-        return self.metric not in ("precomputed", "lists")
+        return self.metric in METRICS
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel, summing_kernel
 from mtl.kernels.lanes import LANES, absolute, load, multiply_add, root, spread, store, where_at_least
-from mtl.model import Array
+from mtl.model import METRICS, Array
 
-EUCLIDEAN, COSINE, MANHATTAN = range(3)
-METRIC_CODES = {"euclidean": EUCLIDEAN, "cosine": COSINE, "manhattan": MANHATTAN}
+METRIC_CODES: dict[str, int] = {metric: code for code, metric in enumerate(METRICS)}
+EUCLIDEAN, COSINE, MANHATTAN = METRIC_CODES.values()
 TILE_ROWS = 4
 _COSINE_NOISE = 4e-15  # a unit vector's product with itself is 1 only up to rounding
 
