@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from mtl.config import METRICS
 from mtl.descriptors.images import find_images
 from mtl.descriptors.registry import Descriptor, find_descriptor
 from mtl.errors import InputError
+from mtl.model import METRICS
 from mtl.runtime.runner import Runner
 
 IMAGES_PER_TASK = 16
