@@ -175,6 +175,7 @@ class Cells:
     starts: Table  # int64: each cell's first position, then n
     probes: int
     recall: float  # measured on a sample
+    single: bool = False  # whether float32 is precise enough for the scan, which it makes twice as fast
 
 
 @dataclass(frozen=True)

@@ -174,7 +174,7 @@ def _pearson(listed: Array, head_distances: Array, k: int, theirs: Array, mine: 
     size, width = len(listed), mine.shape[1]
     own = head_distances[listed[0]].copy()
     own[k:] = _SHARED
-    zero, one, sums = spread(0.0), spread(1.0), np.empty((6, size))
+    zero, one, sums = spread(0.0, own), spread(1.0, own), np.empty((6, size))
     for place in range(size):
         n = sx = sy = sxx = syy = sxy = zero
         for depth in range(1, width, LANES):

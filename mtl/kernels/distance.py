@@ -1,17 +1,17 @@
-"""The three metrics, summed directly in float64: no offset or batch size can change a distance."""
+"""The three metrics, summed directly: no offset or batch size can change a distance."""
 
 from typing import Any
 
 import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel, summing_kernel
-from mtl.kernels.lanes import LANES, absolute, load, multiply_add, root, spread, store, where_at_least
+from mtl.kernels.lanes import LANES, absolute, lane_count, load, multiply_add, root, spread, store, where_at_least
 from mtl.model import METRICS, Array
 
 METRIC_CODES: dict[str, int] = {metric: code for code, metric in enumerate(METRICS)}
 EUCLIDEAN, COSINE, MANHATTAN = METRIC_CODES.values()
 TILE_ROWS = 4
-_COSINE_NOISE = 4e-15  # a unit vector's product with itself is 1 only up to rounding
+_COSINE_NOISE, _SINGLE_COSINE_NOISE = 4e-15, 2e-6  # a unit vector's product with itself is 1 only up to rounding
 
 
 @summing_kernel
@@ -33,7 +33,7 @@ def unit_rows(values: Array) -> Array:
 def pack(points: Array, rows: Array, panels: Array) -> None:
     """Transpose some rows into `panels[number, column, lane]`. Lanes past the last row keep what they held."""
     for place in range(len(rows)):
-        panel, lane, row = place // LANES, place % LANES, np.uint64(rows[place])
+        panel, lane, row = place // lane_count(panels), place % lane_count(panels), np.uint64(rows[place])
         for column in range(points.shape[1]):
             panels[np.uint64(panel), column, np.uint64(lane)] = points[row, column]
 
@@ -44,9 +44,9 @@ def tile(points: Array, rows: Array, first: int, panels: Array, panel: int, metr
     last, width = len(rows) - 1, points.shape[1]
     row_a, row_b = np.uint64(rows[first]), np.uint64(rows[min(first + 1, last)])
     row_c, row_d = np.uint64(rows[min(first + 2, last)]), np.uint64(rows[min(first + 3, last)])
-    a = b = c = d = spread(0.0)
+    a = b = c = d = spread(0.0, panels)
     for column in range(width):
-        others = load(panels, (panel * width + column) * LANES)
+        others = load(panels, (panel * width + column) * lane_count(panels))
         a = _accumulate(a, points[row_a, column], others, metric)
         b = _accumulate(b, points[row_b, column], others, metric)
         c = _accumulate(c, points[row_c, column], others, metric)
@@ -59,15 +59,16 @@ def tile(points: Array, rows: Array, first: int, panels: Array, panel: int, metr
 @inlined_kernel
 def _accumulate(sums: Any, value: float, others: Any, metric: int) -> Any:
     if metric == COSINE:
-        return multiply_add(spread(value), others, sums)
-    gap = spread(value) - others
+        return multiply_add(spread(value, sums), others, sums)
+    gap = spread(value, sums) - others
     return multiply_add(gap, gap, sums) if metric == EUCLIDEAN else sums + absolute(gap)
 
 
 @inlined_kernel
 def _from_product(product: Any) -> Any:
-    distance = spread(1.0) - product
-    return where_at_least(distance, spread(_COSINE_NOISE), distance)
+    distance = spread(1.0, product) - product
+    noise = _COSINE_NOISE if lane_count(product) == LANES else _SINGLE_COSINE_NOISE
+    return where_at_least(distance, spread(noise, product), distance)
 
 
 @kernel

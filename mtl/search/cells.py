@@ -15,6 +15,7 @@ TRAINING_ROWS_PER_CELL, TRAINING_VALUES, TRAINING_ROUNDS = 32, 2**24, 8
 TARGET_RECALL = 0.98
 RECALL_MARGIN = 0.004  # two standard errors of the tuning sample
 MAX_CANDIDATES = 100_000  # the cap on effort: items scanned for each query
+SINGLE_COSINE, SINGLE_DISTANCE = 1e-3, 1e-12  # neighbours nearer than this need float64 to be told apart
 SAMPLE_QUERIES, SAMPLE_BLOCK = 1024, 128
 log = logging.getLogger("mtl")
 
@@ -69,7 +70,10 @@ def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, si
     count, size = items.real, min(size, items.real)
     sample = np.random.default_rng(seed).choice(count, min(count, SAMPLE_QUERIES), replace=False)
     blocks = (sample[block] for block in spans(len(sample), max(SAMPLE_BLOCK, len(sample) // work.runner.slots)))
-    needed = np.concatenate(work.map(partial(_probes_needed, items, centroids, starts, size), blocks))
+    parts = work.map(partial(_probes_needed, items, centroids, starts, size), blocks)
+    needed, near = map(np.concatenate, zip(*parts, strict=True))
+    least = SINGLE_COSINE if items.space.metric == "cosine" else SINGLE_DISTANCE
+    single = items.space.values.dtype == np.float32 and ((near > least) | (near == 0)).mean() > TARGET_RECALL
     cap = min(len(centroids), max(1, max(MAX_CANDIDATES, 50 * size) * len(centroids) // count))
     probes = min(cap, int(np.quantile(needed[::2], TARGET_RECALL + RECALL_MARGIN, method="higher")))
     measured = needed[len(needed) > 1 :: 2]
@@ -78,16 +82,17 @@ def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, si
     say = log.info if recall >= TARGET_RECALL else log.warning
     advice = "" if recall >= TARGET_RECALL else '; that is the cap on effort, and neighbors.search = "exact" has none'
     say("approximate search: %d of %d cells, recall %.3f on a sample%s", probes, len(centroids), recall, advice)
-    return Cells(centroids, starts, probes, recall)
+    return Cells(centroids, starts, probes, recall, bool(single))
 
 
-def _probes_needed(items: Searchable, centroids: Table, starts: Table, size: int, sample: Array) -> Array:
-    """For each true neighbour of each sampled item, the number of cells that it takes to find it."""
-    needed, space = [], items.space
+def _probes_needed(items: Searchable, centroids: Table, starts: Table, size: int, sample: Array) -> tuple[Array, Array]:
+    """The cells that it takes to find each true neighbour of each sampled item, and how far its tenth is."""
+    needed, near, space = [], [], items.space
     for part in spans(len(sample), max(1, 2**20 // max(size, len(centroids)))):
         queries = space.values.take(sample[part], axis=0)
-        truth, _ = nearest(queries, items, size)
+        truth, distances = nearest(queries, items, size)
+        near.append(distances[:, min(10, size - 1)])
         probed = nearest_cells(queries, centroids, space.metric, len(centroids))
         homes = np.searchsorted(starts[:], truth, side="right") - 1
         needed.append(np.take_along_axis(np.argsort(probed, axis=1), homes, axis=1) + 1)
-    return np.concatenate(needed)
+    return np.concatenate(needed), np.concatenate(near)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from mtl.kernels.distance import METRIC_CODES, unit_rows
-from mtl.model import Array, Cells, Space, Table, row_bytes, spans
+from mtl.model import Array, Cells, Measure, Space, Table, row_bytes, spans
 from mtl.runtime.memory import task_bytes
 from mtl.search.placeholders import with_placeholders
 from mtl.search.shortlists import Shortlists, finish, scan
@@ -28,6 +28,7 @@ class Searchable:
     real: int
     cells: Cells | None = None
     ties: Table | None = None  # what orders equal distances, by position; else the position does
+    is_single: bool = False  # sum in float32
 
 
 def nearest(queries: Array, items: Searchable, size: int, own: Array | None = None) -> tuple[Array, Array]:
@@ -37,7 +38,8 @@ def nearest(queries: Array, items: Searchable, size: int, own: Array | None = No
     if len(queries) > most:
         parts = [nearest(queries[part], items, size, own[part]) for part in spans(len(queries), most)]
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
-    queries, lists = np.ascontiguousarray(queries, np.float64), Shortlists.empty(len(queries), size)
+    queries = np.ascontiguousarray(queries, np.float32 if items.is_single else np.float64)
+    lists = Shortlists.empty(len(queries), size)
     for members, chosen in _visits(queries, items):
         for part in spans(members.stop, max(1, TILE_BYTES // row_bytes(space.values)), members.start):
             tags = np.arange(part.start, part.stop)
@@ -63,10 +65,9 @@ def finished(lists: Shortlists, own: Array, metric: str, real: int, count: int) 
     return with_placeholders(neighbors, distances, own, real, count) if real < count else (neighbors, distances)
 
 
-def nearest_cells(queries: Array, centroids: Table, metric: str, count: int) -> Array:
+def nearest_cells(queries: Array, centroids: Table, metric: Measure, count: int, is_single: bool = False) -> Array:
     """Each query's `count` nearest centroids."""
-    space = Space(centroids[:], metric)  # type: ignore[arg-type]
-    return nearest(queries, Searchable(space, len(centroids)), count)[0]
+    return nearest(queries, Searchable(Space(centroids[:], metric), len(centroids), is_single=is_single), count)[0]
 
 
 def _visits(queries: Array, items: Searchable) -> Iterator[tuple[slice, Array]]:
@@ -74,7 +75,10 @@ def _visits(queries: Array, items: Searchable) -> Iterator[tuple[slice, Array]]:
     if (cells := items.cells) is None:
         yield slice(0, items.real), np.arange(len(queries), dtype=np.int32)
         return
-    probed, starts = nearest_cells(queries, cells.centroids, items.space.metric, cells.probes), cells.starts[:].tolist()
+    probed, starts = (
+        nearest_cells(queries, cells.centroids, items.space.metric, cells.probes, items.is_single),
+        cells.starts[:].tolist(),
+    )
     # The nearest cells go first: they tighten the bounds that spare work in the others.
     for batch in filter(np.size, (probed[:, :1], probed[:, 1:])):
         flat = batch.ravel().astype(np.uint16)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mtl.kernels.distance import TILE_ROWS, pack, tile
 from mtl.kernels.jit import inlined_kernel, kernel
-from mtl.kernels.lanes import LANES, at_most, lowest_bit, spread, store
+from mtl.kernels.lanes import LANES, at_most, lane_count, lowest_bit, spread, store
 from mtl.kernels.select import new_scratch, sort_smallest, thin
 from mtl.model import Array
 
@@ -23,7 +23,7 @@ class Shortlists(NamedTuple):
 
     @staticmethod
     def capacity(size: int) -> int:
-        return 2 * size + 2 * LANES
+        return 2 * size + 4 * LANES
 
     @classmethod
     def empty(cls, queries: int, size: int) -> "Shortlists":
@@ -61,18 +61,18 @@ def _absorb(lists: Shortlists, part: Shortlists) -> None:
 
 @kernel
 def scan(queries: Array, chosen: Array, points: Array, tags: Array, metric: int, lists: Shortlists) -> None:
-    """Offer all of `points` to the shortlists of the chosen queries, which are float64."""
+    """Offer all of `points` to the shortlists of the chosen queries, in the queries' type of float."""
     values, kept, counts, bounds, size = lists
-    width, capacity = points.shape[1], values.shape[1]
-    panels = np.zeros((max(1, _PANEL_BYTES // (8 * LANES * width)), width, LANES))
-    scratch, found = new_scratch(capacity), np.empty(TILE_ROWS * LANES)
-    for start in range(0, len(points), len(panels) * LANES):
-        stop = min(start + len(panels) * LANES, len(points))
+    width, capacity, lanes = points.shape[1], values.shape[1], lane_count(queries)
+    panels = np.zeros((max(1, _PANEL_BYTES // (8 * LANES * width)), width, lanes), queries.dtype)
+    scratch, found = new_scratch(capacity), np.empty(TILE_ROWS * lanes, queries.dtype)
+    for start in range(0, len(points), len(panels) * lanes):
+        stop = min(start + len(panels) * lanes, len(points))
         pack(points, np.arange(start, stop).astype(np.int32), panels)
         for first in range(0, len(chosen), TILE_ROWS):
-            for offset in range(start, stop, LANES):
-                a, b, c, d = tile(queries, chosen, first, panels, (offset - start) // LANES, metric)
-                real = (1 << min(LANES, stop - offset)) - 1
+            for offset in range(start, stop, lanes):
+                a, b, c, d = tile(queries, chosen, first, panels, (offset - start) // lanes, metric)
+                real = (1 << min(lanes, stop - offset)) - 1
                 passed = (
                     _note(a, 0, chosen, first, bounds, found) & real,
                     _note(b, 1, chosen, first, bounds, found) & real,
@@ -86,19 +86,19 @@ def scan(queries: Array, chosen: Array, points: Array, tags: Array, metric: int,
                     count = counts[query]
                     while bits:
                         lane = lowest_bit(bits)
-                        values[query, np.uint64(count)] = found[np.uint64(member * LANES + lane)]
+                        values[query, np.uint64(count)] = found[np.uint64(member * lanes + lane)]
                         kept[query, np.uint64(count)] = tags[np.uint64(offset + lane)]
                         count += 1
                         bits &= bits - 1
-                    if count > capacity - LANES:
+                    if count > capacity - lanes:
                         count, bounds[query] = thin(values[query], kept[query], count, size, scratch)
                     counts[query] = count
 
 
 @inlined_kernel
 def _note(distances: Any, member: int, chosen: Array, first: int, bounds: Array, found: Array) -> int:
-    store(found, member * LANES, distances)
-    return at_most(distances, spread(bounds[np.uint64(chosen[min(first + member, len(chosen) - 1)])]))
+    store(found, member * lane_count(found), distances)
+    return at_most(distances, spread(bounds[np.uint64(chosen[min(first + member, len(chosen) - 1)])], found))
 
 
 @kernel

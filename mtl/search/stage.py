@@ -49,7 +49,8 @@ def find_neighbors(
     if exact:
         return Searched(space, order, exact_lists(work, space, size, real), None, lots is not None, count - real)
     items = Searchable(space, real, ties=order.rows if lots is None else None)
-    items = replace(items, cells=tune(work, items, centroids, starts, size, seed))
+    cells = tune(work, items, centroids, starts, size, seed)
+    items = replace(items, cells=cells, is_single=cells.single)
     found = _fill(work, partial(_from_features, items, size), count, size)
     return Searched(space, order, found, items.cells, lots is not None, count - real)
 
@@ -66,7 +67,8 @@ def align(work: Workspace, found: Nearest, own: Order, shared: Order) -> Nearest
 def neighbors_of_new(searched: Searched, features: Array, shared: Order) -> Nearest:
     """The initial lists of items outside the collection, as positions in the shared order."""
     space, rows, size = searched.space, searched.order.rows, searched.nearest.neighbors.shape[1]
-    items = Searchable(space, len(rows) - searched.placeholders, searched.cells, None if searched.by_lots else rows)
+    cells, ties = searched.cells, None if searched.by_lots else rows
+    items = Searchable(space, len(rows) - searched.placeholders, cells, ties, bool(cells and cells.single))
     neighbors, distances = nearest(prepared(features, space.metric), items, size)
     return Nearest(shared.positions[:][rows[:][neighbors]], distances.astype(np.float32))
 

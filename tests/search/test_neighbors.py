@@ -127,3 +127,11 @@ def test_placeholders_end_lists_that_need_them_and_ordinary_copies_are_none():
     assert (np.sort(neighbors) == np.arange(30)).all()
     assert np.isfinite(distances).sum(axis=1).tolist() == [1] * 12 + [18] * 18
     assert np.isfinite(searched(blobs(20, 8).repeat(50, axis=0), "exact")[1]).all()
+
+
+@pytest.mark.parametrize(("metric", "offset", "unit"), [("cosine", 100, 1), ("euclidean", 0, 1e-24)])
+def test_features_that_float32_sums_would_blur_keep_their_neighbours(metric, offset, unit):
+    features = (blobs(2000, 64) + np.float32(offset)) * np.float32(unit)
+    truth = mtl.rerank(features, method="none", metric=metric, size=20)[0]
+    found = mtl.rerank(features, method="none", metric=metric, size=20, search="approximate")[0]
+    assert recall(found, truth) >= 0.97
