@@ -11,6 +11,7 @@ from mtl.index import open_index
 from mtl.job.run import run
 from mtl.model import Array
 from mtl.runtime.progress import Progress
+from mtl.storage.atomic import replacing
 
 CONFIG = """\
 # Copy this file for your own collection. Paths are relative to it.
@@ -45,12 +46,13 @@ def write_inputs(folder: Path) -> Path:
     }
     for name, content in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != content:
-            raise InputError(f"{folder / name}: exists and is not the demo's; name another folder")
+            raise InputError(f"{folder / name}: exists and is not the demo's", "name another folder")
     if (folder / "index.zarr").exists() and not (folder / "config.toml").exists():
-        raise InputError(f"{folder / 'index.zarr'}: exists and is not the demo's; name another folder")
+        raise InputError(f"{folder / 'index.zarr'}: exists and is not the demo's", "name another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / name).write_bytes(content)
+        with replacing(folder / name) as stream:
+            stream.write(content)
     return folder / "config.toml"
 
 

@@ -15,7 +15,8 @@ from mtl.cli.console import json_option, megabytes, print_json, print_table, pro
 @click.option("--workers", type=int, metavar="N", help="Use N local worker processes instead of threads.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option("--refresh", is_flag=True, help="Keep the learned projection unless a new one is clearly better.")
-@click.option("--allow-shrink", is_flag=True, help="Publish even if a third of the items or pins are gone.")
+@click.option("--allow-shrink", is_flag=True, help="Publish even if a third of what is served, or a column, is gone.")
+@click.option("--allow-change", is_flag=True, help="Publish even if nearly all lists changed, or were rolled back.")
 @click.option("--dry-run", is_flag=True, help="Show the stages, their blocks, memory and disk, and stop.")
 @json_option
 def run(
@@ -23,12 +24,14 @@ def run(
     assignments: tuple[str, ...],
     refresh: bool,
     allow_shrink: bool,
+    allow_change: bool,
     dry_run: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Build an index, or bring it up to date."""
     from mtl.config import load, parse_assignment
+    from mtl.job import plan
     from mtl.job import run as job
 
     sections = {
@@ -42,8 +45,10 @@ def run(
     overrides |= {sections.get(flag, "") + flag: value for flag, value in flags.items() if value not in (None, ())}
     settings = load(config, overrides)
     if dry_run:
-        return _show_plan(job.plan(settings), as_json)
-    result = job.run(settings, refresh=refresh, allow_shrink=allow_shrink, progress=progress())
+        return _show_plan(plan.dry_run(settings), as_json)
+    result = job.run(
+        settings, refresh=refresh, allow_shrink=allow_shrink, allow_change=allow_change, progress=progress()
+    )
     if as_json:
         return print_json(result)
     click.echo(f"{result['output']}: version {result['version']}, {result['items']:,} items")

@@ -2,6 +2,7 @@ import click
 
 from mtl.cli.console import json_option, megabytes, print_json, print_table
 
+SERVED = {"eligible": "eligible", "rows": "top-ten rows", "short_lists": "short", "empty_lists": "empty"}
 index_argument = click.argument("location", metavar="INDEX")
 
 
@@ -18,16 +19,17 @@ def status(location: str, as_json: bool) -> None:
     click.echo(f"{found['output']}: format {found['format']}, {megabytes(found['bytes'])}")
     rows = [
         (
-            f"{one['version']}{' (live)' * (one['version'] == found['version'])}",
+            f"{one['version']}{' (live)' * (one['version'] == found['version'])}{' (rejected)' * one['rejected']}",
             one["created"],
             f"{one['counts']['items']:,}",
             f"{one['counts']['pins']:,}",
+            *(f"{one['served'][key]:,}" if one["served"] else "" for key in SERVED),
             "" if one["top_ten_change"] is None else f"{one['top_ten_change']:.0%}",
             ", ".join(one["changed"]),
         )
         for one in found["versions"]
     ]
-    print_table(("version", "created", "items", "pins", "top ten moved", "changed"), rows)
+    print_table(("version", "created", "items", "pins", *SERVED.values(), "top ten moved", "changed"), rows)
 
 
 @click.command()
@@ -48,9 +50,9 @@ def verify(location: str, as_json: bool) -> None:
 
 @click.command()
 @index_argument
-@click.option("--to", "version", type=int, help="A kept version; by default the one before the live one.")
+@click.option("--to", "version", type=int, help="A kept version; by default the one that was live before.")
 def rollback(location: str, version: int | None) -> None:
-    """Make an earlier version live."""
+    """Make an earlier version live, and reject the later ones."""
     from mtl.job import upkeep
 
     click.echo(f"version {upkeep.rollback(location, version)} is live")

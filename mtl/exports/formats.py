@@ -1,13 +1,15 @@
-"""The exported formats. Each writes to a stream as the blocks arrive."""
+"""The exported formats. Each writes to a stream as the blocks arrive, and knows its own files again."""
 
 import logging
+import re
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from pyarrow.parquet import ParquetWriter
+from pyarrow.parquet import ParquetWriter, read_schema
 
 from mtl.exports.blocks import Block, shown_blocks
 from mtl.index import Index
@@ -15,6 +17,7 @@ from mtl.inputs.ids import from_texts
 
 log = logging.getLogger("mtl")
 PAIRS = pa.schema({"item": pa.string(), "rank": pa.int32(), "neighbor": pa.string(), "score": pa.float32()})
+CSV_HEADER = ",".join(PAIRS.names).encode() + b"\n"
 # An id that is already behind quotes gets one more, so that removing one always gives the id back.
 FORMULA = r"^('*(?:\s*[=+@\-]|[\t\r\n]))"
 
@@ -39,9 +42,19 @@ def write_parquet(stream: IO[bytes], index: Index, width: int) -> None:
             writer.write_table(pairs(block, ids))
 
 
+def parquet_parts(index: Index, width: int) -> Iterator[tuple[bytes, int]]:
+    """A whole file for each block, and its rows."""
+    ids = from_texts(index.catalogue.ids)
+    for block in shown_blocks(index, width):
+        table, sink = pairs(block, ids), pa.BufferOutputStream()
+        with parquet_writer(sink) as writer:
+            writer.write_table(table)
+        yield sink.getvalue().to_pybytes(), len(table)
+
+
 def write_csv(stream: IO[bytes], index: Index, width: int) -> None:
     ids = pc.replace_substring_regex(from_texts(index.catalogue.ids), FORMULA, r"'\1", max_replacements=1)
-    stream.write(",".join(PAIRS.names).encode() + b"\n")
+    stream.write(CSV_HEADER)
     for block in shown_blocks(index, width):
         pyarrow.csv.write_csv(pairs(block, ids), stream, pyarrow.csv.WriteOptions(include_header=False))
 
@@ -55,13 +68,34 @@ def write_npy(stream: IO[bytes], index: Index, width: int) -> None:
 
 def write_udlf(stream: IO[bytes], index: Index, width: int) -> None:
     """Ranked lists by number. UDLF counts entries and not lines, so all lines must be equally long."""
-    if index.catalogue.eligible is not None or index.catalogue.groups is not None:
-        shortest = min(int((block.neighbors >= 0).sum(axis=1).min()) for block in shown_blocks(index, width))
-        if shortest < width:
-            log.warning("cut every list to %d neighbours: eligible and group leave one item no more", shortest)
-            width = shortest
+    shortest = min(int((block.neighbors >= 0).sum(axis=1).min()) for block in shown_blocks(index, width))
+    if shortest < width:
+        log.warning("cut every list to %d neighbours: one item has no more that may be shown", shortest)
+        width = shortest
     for block in shown_blocks(index, width):
         words = pa.array(np.column_stack([block.rows, block.neighbors]).ravel()).cast(pa.string())
         lines = pc.binary_join(pa.ListArray.from_arrays(np.arange(0, len(words) + 1, width + 1), words), " ")
         stream.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
         stream.write(b"\n")
+
+
+def is_parquet(stream: IO[bytes]) -> bool:
+    schema = read_schema(stream)
+    return schema.equals(PAIRS) and not schema.metadata  # pandas leaves its own
+
+
+def is_csv(stream: IO[bytes]) -> bool:
+    """A spreadsheet saves ids without quotes, and a note at the end is no score."""
+    header, size = stream.read(len(CSV_HEADER)), stream.seek(0, 2)
+    stream.seek(max(0, size - 64))
+    return header == CSV_HEADER and (size == len(header) or bool(re.search(rb'",[-+.\de]+\n\Z', stream.read())))
+
+
+def is_npy(stream: IO[bytes]) -> bool:
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    return len(shape) == 2 and dtype == "<i4" and stream.read(4) == bytes(4)
+
+
+def is_udlf(stream: IO[bytes]) -> bool:
+    return bool(re.match(rb"0( \d+)*\n(1\b|\Z)", stream.read(2**18)))

@@ -1,55 +1,143 @@
-"""How a new version differs from the live one."""
+"""The check before publishing: a new version against the live one, on what users are served."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from mtl.errors import DamagedIndexError, InputError
-from mtl.index import Index, UnknownItemError
-from mtl.storage.versions import Manifest, input_hashes
+from mtl.index import Index
+from mtl.job import served
+from mtl.job.manifest import changed_inputs_and_settings, lists_hash
+from mtl.storage.versions import Manifest
 
-LEAST_SHARE_KEPT = 2 / 3
-SAMPLE_RUNS, RUN_ITEMS, TOP = 16, 16, 10
-
-
-def refuse_collapse(live: Manifest, counts: dict[str, int], inputs: dict[str, list[dict[str, Any]]]) -> None:
-    """Refuse far fewer items or pins than are live. A file that is no longer configured was dropped on purpose."""
-    counted = {"items": next(iter(inputs.values())), "item_rows": inputs.get("items"), "pins": inputs.get("pins")}
-    for kind, files in counted.items():
-        if files and counts[kind] < LEAST_SHARE_KEPT * live["counts"][kind]:
-            raise InputError(
-                f"{files[0]['path']}: gives {counts[kind]:,} {kind.replace('_', ' ')}, and the live version has "
-                f"{live['counts'][kind]:,}. It stays live; if the drop is meant, pass --allow-shrink"
-            )
-
-
-def changed_inputs_and_settings(old: Manifest, new: Manifest) -> list[str]:
-    """Dotted names: `input.pins` where that content differs, `rerank.k` where that setting does."""
-    before, after = _flat(old), _flat(new)
-    return sorted(key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
-
-
-def top_ten_change(old: Index, new: Index) -> float | None:
-    """The share of top-ten entries that are new, on a sample of the items that both versions hold."""
-    count, shares = len(new), []
-    # Runs of stored positions touch few chunks.
-    starts = np.random.default_rng(0).integers(count, size=SAMPLE_RUNS)
-    for row in new.order.rows.take(np.unique((starts[:, None] + np.arange(RUN_ITEMS)) % count), axis=0).tolist():
-        item = new.catalogue.ids[row]
-        try:
-            before, after = ({name for name, _ in index.query(item, TOP)} for index in (old, new))
-        except UnknownItemError:
-            continue
-        except DamagedIndexError:
-            return None
-        shares.append(len(after - before) / max(1, len(after)))
-    return float(np.mean(shares)) if shares else None
+LEAST_KEPT, LEAST_ANSWERED, MOST_REPLACED = 2 / 3, 0.9, 0.8
+FEW_BLOCKED = 30  # so few pairs are kept by hand, and may all go at once
+# Each figure that must not collapse: its words, and the input that it counts.
+WATCHED = {
+    "items": ("items", None),
+    "item_rows": ("item rows", "items"),
+    "pins": ("pins", "pins"),
+    "blocked": ("blocked pairs", "blocked"),
+    "eligible": ("eligible items", None),
+    "rows": ("rows in the top tens", None),
+    "full": ("percent of lists full", None),
+    "answered": ("percent of lists not empty", None),
+}
+ITEM_COLUMNS = {
+    "eligible": "eligible",
+    "group": "groups",
+    "scope": "scopes",
+    "title": "titles",
+    "label": "labels",
+    "image": "images",
+}
+RANKING_SETTINGS = ("seed", "embed", "neighbors", "rerank", "input")
 
 
-def _flat(manifest: Manifest) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, section in manifest["settings"].items():
-        flat |= (
-            {f"{name}.{key}": value for key, value in section.items()} if isinstance(section, dict) else {name: section}
+def check(new: Index, live: Index | None, allow_shrink: bool, allow_change: bool) -> Manifest:
+    """Refuse a version that looks like an accident upstream. Returns what its manifest records of the check."""
+    figures = served.figures(new)
+    levels = _levels(new.manifest["counts"] | figures)
+    found: Manifest = {"served": figures, "high_water": levels, "changed": [], "top_ten_change": None}
+    if live is None:
+        return found
+    marks = _high_water(live, new)
+    found["changed"] = changed_inputs_and_settings(live, new)
+    if not allow_shrink:
+        found["high_water"] = {name: max(level, marks.get(name, 0)) for name, level in levels.items()}
+    shrunk, changed = [*_collapses(new, levels, marks), *_lost_columns(live, new)], list(_rejected(live, new))
+    with suppress(DamagedIndexError):  # a damaged live version is what this run repairs
+        found["top_ten_change"] = served.top_ten_change(live, new)
+        if not shrunk and not allow_change:  # a collapse accounts for any change
+            changed += _upheaval(live, new, found["changed"])
+    findings = {"--allow-shrink": [] if allow_shrink else shrunk, "--allow-change": [] if allow_change else changed}
+    if flags := [flag for flag, causes in findings.items() if causes]:
+        raise InputError(
+            "; ".join(cause for causes in findings.values() for cause in causes),
+            f"version {live.version} stays live. If this is meant, pass {' '.join(flags)}",
         )
-    return flat | input_hashes(manifest["inputs"])
+    return found
+
+
+def _levels(figures: dict[str, int]) -> dict[str, int]:
+    lacking = {"full": "short_lists", "answered": "empty_lists"}
+    shares = {
+        name: round(100 - 100 * figures[key] / figures["items"]) for name, key in lacking.items() if key in figures
+    }
+    return {name: figures[name] for name in WATCHED if name in figures} | shares
+
+
+def _high_water(live: Index, new: Index) -> dict[str, int]:
+    """The highest levels since a drop was last allowed, so that a slow decline adds up."""
+    if not (marks := dict(live.manifest.get("high_water", {}))):
+        marks = _levels(live.manifest["counts"])
+        with suppress(DamagedIndexError):
+            marks = _levels(live.manifest["counts"] | served.figures(live))
+    if new.config.neighbors.size < live.config.neighbors.size and new.config.neighbors.size <= served.TOP:
+        marks.pop("rows", None)
+    # A file that is no longer configured was dropped on purpose.
+    return {name: mark for name, mark in marks.items() if WATCHED[name][1] in (None, *new.manifest["inputs"])}
+
+
+def _collapses(new: Index, levels: dict[str, int], marks: dict[str, int]) -> Iterator[str]:
+    for name, mark in marks.items():
+        words, source = WATCHED[name]
+        least = LEAST_ANSWERED if name == "answered" else LEAST_KEPT
+        too_few = {"blocked": FEW_BLOCKED, "full": 50, "answered": 50}.get(name, 0)  # a small share is mostly noise
+        if levels[name] < least * mark and mark > too_few:
+            place = _path(new, source or ("items" if name == "eligible" else None))
+            yield f"{place}: gives {levels[name]:,} {words}, down from {mark:,}"
+            if name in ("items", "eligible", "rows"):
+                return  # the rest follows from it
+
+
+def _lost_columns(live: Index, new: Index) -> Iterator[str]:
+    """Those that are gone or empty, though their file and name are configured as before."""
+    old_input, new_input = live.config.input, new.config.input
+    held: list[tuple[str, str, Any, Any]] = [
+        (role, "items", getattr(live.catalogue, field), getattr(new.catalogue, field))
+        for role, field in ITEM_COLUMNS.items()
+    ]
+    if live.pins and new.pins:
+        held.append(("user", "pins", live.pins.user, new.pins.user))
+    for role, source, before, after in held:
+        name = getattr(new_input.columns, role)
+        configured = source in new.manifest["inputs"] or source not in live.manifest["inputs"]
+        if before is not None and after is None and configured and name == getattr(old_input.columns, role):
+            yield f"{_path(new, source)}: the column {name!r} is gone or empty"
+
+
+def _rejected(live: Index, new: Index) -> Iterator[str]:
+    with suppress(DamagedIndexError):
+        for version, content in new.store.pointer().rejected.items():
+            if content == lists_hash(new.manifest) != lists_hash(live.manifest):
+                yield f"{new.store.root}: these are the lists of version {version}, which was rolled back"
+                return
+
+
+def _upheaval(live: Index, new: Index, changed: list[str]) -> Iterator[str]:
+    """Nearly all lists replaced, with no cause in mtl, its settings or the set of inputs."""
+    inputs = {f"input.{key}" for key in new.manifest["inputs"]}
+    files = [name for name in changed if name in inputs]
+    if not files or _setup(live) != _setup(new):
+        return
+    if any(name.startswith(RANKING_SETTINGS) and name not in inputs for name in changed):
+        return
+    only_pins, share = files == ["input.pins"], served.share_replaced(live, new, served.shown)
+    what = "the top tens"
+    if share <= MOST_REPLACED and new.pins and not only_pins:  # steady pins would hide features gone wrong
+        share, what = served.share_replaced(live, new, served.nearest), "the nearest neighbours"
+    # More pins can tip the choice of a projection, and so change every list.
+    if share > MOST_REPLACED and not (only_pins and served.share_of_pins_kept(live, new) > 1 / 2):
+        places = ", ".join(_path(new, name.removeprefix("input.")) for name in files)
+        yield f"{places}: {share:.0%} of {what} would be replaced, as when rows no longer match their ids"
+
+
+def _setup(index: Index) -> tuple[Any, ...]:
+    manifest = index.manifest
+    return manifest.get("code"), {key: len(files) for key, files in manifest["inputs"].items()}, index.pins is None
+
+
+def _path(index: Index, source: str | None) -> str:
+    inputs = index.manifest["inputs"]
+    return inputs.get(source, next(iter(inputs.values())))[0]["path"]

@@ -7,11 +7,9 @@ from mtl.errors import InputError
 from mtl.evaluation.compare import compare
 from mtl.evaluation.compare_wording import ATTACHMENT
 from mtl.inputs.collection import load_collection
+from mtl.job.holding import holding
 from mtl.runtime.progress import Progress
-from mtl.runtime.runner import open_runner
-from mtl.storage import lock
-from mtl.storage.stage_store import StageStore
-from mtl.storage.versions import IndexStore, input_hashes
+from mtl.storage.versions import input_hashes
 
 
 def run_comparison(
@@ -20,19 +18,16 @@ def run_comparison(
     """Inputs go through the index's own stages, so that a run before or after reads them only once."""
     if not 1 <= descriptor <= config.input.descriptors:
         raise InputError(f"there is no descriptor {descriptor}; the config has {config.input.descriptors}")
-    store = IndexStore.claim(config.output)
-    with lock.writing(store.root), open_runner(config.cluster, progress=progress) as runner:
-        stages = StageStore(runner, store.root)
+    with holding(config, None, progress) as held:
+        collection, runner = load_collection(config, held.stages), held.stages.runner
+        labels = None if collection.catalogue.labels is None else collection.catalogue.labels[:]
+        space = collection.spaces[descriptor - 1]
+        runner.progress.start("compare")
         try:
-            collection = load_collection(config, stages)
-            labels = None if collection.catalogue.labels is None else collection.catalogue.labels[:]
-            space = collection.spaces[descriptor - 1]
-            runner.progress.start("compare")
             result = compare(
                 space, labels, collection.pins, config.embed, runner, splits=splits, train=train, seed=config.seed
             )
         finally:
             runner.progress.finish()
-            stages.release()
-    store.attach(ATTACHMENT, {"inputs": input_hashes(collection.describe()), "result": result})
+        held.store.attach(ATTACHMENT, {"inputs": input_hashes(collection.describe()), "result": result})
     return result

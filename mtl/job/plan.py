@@ -9,7 +9,9 @@ from mtl.config import Config
 from mtl.errors import InputError
 from mtl.inputs.collection import descriptor_shapes
 from mtl.inputs.sources import locate
-from mtl.runtime.memory import PROCESS_BYTES, Budget, machine_bytes
+from mtl.job.holding import check_outputs
+from mtl.runtime.budget import machine_bytes, on_threads, worker_budget
+from mtl.runtime.memory import PROCESS_BYTES, Budget
 from mtl.runtime.workspace import block_rows
 from mtl.search.stage import is_exact
 from mtl.storage.folder import Folder
@@ -60,9 +62,19 @@ class Plan:
         free = shutil.disk_usage(next(path for path in Path(root.url, "x").parents if path.exists())).free
         if needed > free and needed > free + root.size():  # what is there may all be reused
             raise InputError(
-                f"{root}: the index needs about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free; "
-                "make room, choose another output or lower neighbors.size"
+                f"{root}: the index needs about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free",
+                "make room, choose another output or lower neighbors.size",
             )
+
+
+def dry_run(config: Config) -> dict[str, Any]:
+    """What `mtl run --dry-run` shows. It starts no cluster and writes nothing."""
+    plan = make_plan(config)
+    budget = worker_budget(config.cluster, plan.items)
+    check_outputs(config)
+    plan.check_disk(Folder.at(config.output))
+    plan.check_memory(budget, one_process=on_threads(config.cluster))
+    return plan.describe(budget)
 
 
 def make_plan(config: Config) -> Plan:
@@ -106,6 +118,6 @@ def make_plan(config: Config) -> Plan:
 def _refuse(stage: Stage, needed: int, available: int, where: str, advice: str) -> None:
     if needed > available:
         raise InputError(
-            f"the {stage.name} stage needs about {needed / 1e6:,.0f} MB, "
-            f"and {where} has {available / 1e6:,.0f} MB; {advice}"
+            f"the {stage.name} stage needs about {needed / 1e6:,.0f} MB, and {where} has {available / 1e6:,.0f} MB",
+            advice,
         )

@@ -2,17 +2,19 @@
 
 import json
 import os
-import uuid
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from mtl.errors import DamagedIndexError, InputError, redact
+from mtl.storage.atomic import replacing, replacing_remote, sync
 
-TEMPORARY = ".mtl-"
+# These replace an object in one step, and can refuse to overwrite one.
+OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "memory")
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +27,7 @@ class Folder:
             fs, path = fsspec.url_to_fs(os.fspath(location))
         except (ImportError, ValueError) as error:
             raise InputError(redact(f"{location}: {error}")) from None
-        return cls(path if "file" in fs.protocol else os.fspath(location).rstrip("/"))
+        return cls(path if isinstance(fs, LocalFileSystem) else os.fspath(location).rstrip("/"))
 
     def __repr__(self) -> str:
         return redact(self.url)
@@ -36,6 +38,13 @@ class Folder:
     @property
     def is_local(self) -> bool:
         return "://" not in self.url
+
+    def require_atomic_writes(self, also: tuple[str, ...] = ()) -> None:
+        """Refuse to write where a reader could find half a file, or a cache could hide another writer."""
+        if not self.is_local and (kind := self.url.partition("://")[0]) not in OBJECT_STORES + also:
+            raise InputError(
+                f"{self}: {kind} cannot promise atomic writes", "write to a disk, or straight to S3, GCS or Azure"
+            )
 
     def locate(self, name: str = "") -> tuple[Any, str]:
         """The fsspec file system and path of an entry. Listings are never cached: other processes write here too."""
@@ -61,28 +70,35 @@ class Folder:
 
     def write(self, name: str, value: Any, *, durable: bool = True) -> None:
         """Replace a JSON file at once. If `durable`, it is on the disk when this returns."""
-        fs, path = self.locate(name)
-        text = json.dumps(value, indent=1).encode()
-        if not self.is_local:
-            fs.pipe_file(path, text)
-            return
-        target = Path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(TEMPORARY + uuid.uuid4().hex)
-        try:
-            temporary.write_bytes(text)
-            if durable:
-                _sync(temporary)
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-        if durable:
-            _sync(target.parent)
+        self.write_bytes(name, json.dumps(value, indent=1).encode(), durable=durable)
 
-    def remove(self, name: str) -> None:
+    def write_bytes(self, name: str, content: bytes, *, durable: bool = True) -> None:
         fs, path = self.locate(name)
-        with suppress(FileNotFoundError):
+        if not self.is_local:
+            fs.pipe_file(path, content)
+            return
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, durable=durable) as stream:
+            stream.write(content)
+
+    def replacing(self) -> AbstractContextManager[IO[bytes]]:
+        """A stream that becomes the file at this very location, once it is whole."""
+        return replacing(self.url) if self.is_local else replacing_remote(*self.locate())
+
+    def remove(self, *names: str) -> list[str]:
+        """Remove files or folders. Returns a message for each that is still there."""
+        return [f"{self}/{name}: {cause}" for name in names if (cause := self._remove(name))]
+
+    def _remove(self, name: str) -> str | None:
+        fs, path = self.locate(name)
+        try:
             fs.rm(path, recursive=True)
+            # S3 answers a bulk deletion with success even where it refuses every key.
+            return "the store did not delete it" if not self.is_local and fs.find(path) else None
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            return redact(error.strerror or str(error))
 
     def size(self) -> int:
         fs, path = self.locate()
@@ -94,13 +110,5 @@ class Folder:
             for folder, _, files in os.walk(self.url):
                 for name in [*files, "."]:
                     with suppress(FileNotFoundError):  # a repeated task's temporary file
-                        _sync(Path(folder, name))
-            _sync(Path(self.url).parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+                        sync(Path(folder, name))
+            sync(Path(self.url).parent)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
 from mtl.errors import DamagedIndexError
-from mtl.kernels.compile_cache import source_hash
+from mtl.runtime.code import shaping
 from mtl.runtime.runner import Runner
 from mtl.storage import chunk_cache, records
 from mtl.storage.folder import Folder
@@ -18,6 +18,7 @@ from mtl.storage.workspace import BLOCK_RECEIPTS, StoredWorkspace
 
 Result = TypeVar("Result")
 RECEIPT = "receipt.json"
+STORING = (StoredWorkspace.__module__, records.__name__)  # the modules that shape how every result is stored
 log = logging.getLogger("mtl")
 
 
@@ -38,11 +39,12 @@ class StageStore:
         self.runner, self.root, self.lender = runner, root, lender
         self.runs: dict[str, StageRun] = {}
         self.paths: list[str] = []
+        self.finished: set[str] = set()  # names
         self.checked: set[str] = set()  # stages whose every chunk was read in this run
 
     def __call__(self, name: str, stage: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
         started = time.perf_counter()
-        key = records.fingerprint([source_hash(), stage.__module__, stage.__qualname__, args, kwargs])
+        key = records.fingerprint([shaping(stage.__module__, *STORING), stage.__qualname__, args, kwargs])
         path, run = f"{STAGES}/{name}-{key}", self.runs.setdefault(name, StageRun(name))
         self.paths.append(path)
         root = self.lender or self.root
@@ -63,6 +65,7 @@ class StageStore:
             self.runner.progress.finish()
         seconds = time.perf_counter() - started
         run.seconds += seconds
+        self.finished.add(name)
         log.info("%s: %s in %.2f s", name, verb, seconds)
         return records.decode(receipt["result"], get_type_hints(stage)["return"], root)
 
@@ -80,8 +83,7 @@ class StageStore:
         folder, receipt = self.root / work.path, {"result": records.encode(result, work.put)}
         records.write_sealed(folder, RECEIPT, receipt, durable=False)
         used = {table.path for table in records.tables_in(receipt, self.root)}
-        for name in {BLOCK_RECEIPTS} | {name for name in work.names if f"{work.path}/{name}" not in used}:
-            folder.remove(name)
+        folder.remove(BLOCK_RECEIPTS, *(name for name in work.names if f"{work.path}/{name}" not in used))
         return receipt
 
     def release(self) -> None:

@@ -3,16 +3,30 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mtl.errors import DamagedIndexError, InputError
 from mtl.storage import records
-from mtl.storage.folder import TEMPORARY, Folder
+from mtl.storage.atomic import is_temporary
+from mtl.storage.folder import Folder
 
 FORMAT = 1
 MARKER, POINTER, VERSIONS, STAGES, ATTACHMENTS = "zarr.json", "current.json", "versions", "stages", "attachments"
+REJECTIONS_KEPT = 100
 Manifest = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pointer:
+    live: int | None = None
+    retired: dict[int, float] = field(default_factory=dict)  # when each other kept version stopped being live
+    rejected: dict[int, str] = field(default_factory=dict)  # those rolled back, pruned or not: a hash of their lists
+
+    def fallbacks(self) -> list[int]:
+        """The versions that a rollback may return to, the last to be live first."""
+        earlier = [old for old in self.retired if old < (self.live or 0) and old not in self.rejected]
+        return sorted(earlier, key=lambda old: (self.retired[old], old), reverse=True)
 
 
 @dataclass(frozen=True)
@@ -30,16 +44,17 @@ class IndexStore:
     def claim(cls, location: str) -> "IndexStore":
         """Open an index for writing, or begin one where there is nothing."""
         store = cls(Folder.at(location))
+        store.root.require_atomic_writes()
         occupied = store._holds_anything()
         if not store._is_index():
             if occupied:
-                raise InputError(f"{store.root}: holds something that is not an mtl index; choose another output")
+                raise InputError(f"{store.root}: holds something that is not an mtl index", "choose another output")
             store.root.write(MARKER, {"zarr_format": 3, "node_type": "group", "attributes": {"mtl_format": FORMAT}})
         return store
 
     def _holds_anything(self) -> bool:
         fs, path = self.root.locate()
-        return fs.isfile(path) or any(not name.startswith(TEMPORARY) for name in self.root.names())
+        return fs.isfile(path) or any(not is_temporary(name) for name in self.root.names())
 
     def _is_index(self) -> bool:
         try:
@@ -47,24 +62,24 @@ class IndexStore:
         except (DamagedIndexError, KeyError, TypeError):
             return False
         if found != FORMAT:
-            raise InputError(f"{self.root}: has format {found}, and this mtl reads format {FORMAT}; upgrade mtl")
+            raise InputError(f"{self.root}: has format {found}, and this mtl reads format {FORMAT}", "upgrade mtl")
         return True
 
-    def pointer(self) -> tuple[int | None, dict[int, float]]:
-        """The live version, and when each of the others stopped being live."""
-        pointer = records.read_sealed(self.root, POINTER) or {"version": None, "retired": {}}
-        return pointer["version"], {int(version): when for version, when in pointer["retired"].items()}
+    def pointer(self) -> Pointer:
+        found = records.read_sealed(self.root, POINTER) or {"version": None}
+        by_version = ({int(old): value for old, value in found.get(key, {}).items()} for key in ("retired", "rejected"))
+        return Pointer(found["version"], *by_version)
 
     def kept(self) -> list[int]:
-        live, retired = self.pointer()
-        return sorted([live, *retired]) if live else []
+        pointer = self.pointer()
+        return sorted([pointer.live, *pointer.retired]) if pointer.live else []
 
     def manifest(self, version: int | None = None) -> Manifest:
         """A kept version's manifest; by default the live one's."""
-        live, retired = self.pointer()
+        live = (pointer := self.pointer()).live
         if live is None:
             raise InputError(f"{self.root}: no run has finished yet, so there is nothing to read")
-        if version not in (None, live, *retired):
+        if version not in (None, live, *pointer.retired):
             raise InputError(f"{self.root}: has no version {version}; it keeps {self.kept()}")
         manifest = records.read_sealed(self.root / VERSIONS, f"{version or live}.json")
         if manifest is None:
@@ -87,54 +102,25 @@ class IndexStore:
         self.point_at(version)
         return version
 
-    def point_at(self, version: int) -> None:
-        live = None
-        with suppress(DamagedIndexError):
-            live, retired = self.pointer()
+    def point_at(self, version: int, rejecting: dict[int, str] | None = None) -> None:
+        try:
+            old = self.pointer()
+        except DamagedIndexError:
+            old = Pointer()
         # Where the pointer is lost, any version may still have a reader.
         now = time.time()
-        self._write_pointer(version, retired | {live: now} if live else dict.fromkeys(self._written(), now))
+        retired = old.retired | {old.live: now} if old.live else dict.fromkeys(self._written(), now)
+        rejected = dict(sorted((old.rejected | (rejecting or {})).items())[-REJECTIONS_KEPT:])
+        self._write_pointer(Pointer(version, retired, rejected))
 
-    def prune(self, versions: int, hours: float) -> list[int]:
-        """Keep the `versions` that were live last and all that were in the last `hours`. Remove all else."""
-        live, retired = self.pointer()
-        if live is None:
-            return []
-        latest = sorted(retired, key=retired.__getitem__, reverse=True)[: versions - 1]
-        kept = {old: when for old, when in retired.items() if old in latest or when > time.time() - hours * 3600}
-        needed = self._stages_of(live)
-        for old in list(kept):
-            try:
-                needed |= self._stages_of(old)
-            except DamagedIndexError:
-                del kept[old]
-        if kept != retired:
-            self._write_pointer(live, kept)
+    def keep_only(self, retired: list[int]) -> list[str]:
+        """Forget the other retired versions, and remove their manifests. Returns the removals that failed."""
+        pointer = self.pointer()
+        if pointer.retired.keys() != set(retired):
+            self._write_pointer(replace(pointer, retired={old: pointer.retired[old] for old in retired}))
         # The highest manifest stays, so that no number is ever used twice.
-        for old in sorted(self._written())[:-1]:
-            if old != live and old not in kept:
-                (self.root / VERSIONS).remove(f"{old}.json")
-        for name in set((self.root / STAGES).names()) - needed:
-            (self.root / STAGES).remove(name)
-        for folder in (self.root, self.root / VERSIONS):
-            for name in folder.names():
-                if name.startswith(TEMPORARY):
-                    folder.remove(name)
-        return sorted(retired.keys() - kept.keys())
-
-    def discard_unpublished(self, versions: int, hours: float) -> None:
-        """After refused input: remove what the run wrote, and the index itself if it never had a version."""
-        if self._written():
-            with suppress(DamagedIndexError):
-                self.prune(versions, hours)
-            return
-        self.root.remove(STAGES)
-        self.root.remove(f"{ATTACHMENTS}/probe.json")
-        if self.root.is_local and not (self.root / ATTACHMENTS).names():
-            for name in (ATTACHMENTS, "lock", MARKER):
-                self.root.remove(name)
-            with suppress(OSError):  # it holds something of the user's
-                os.rmdir(self.root.url)
+        gone = set(sorted(self._written())[:-1]) - {pointer.live, *retired}
+        return (self.root / VERSIONS).remove(*(f"{old}.json" for old in sorted(gone)))
 
     def attach(self, name: str, value: Any) -> None:
         """Keep a JSON result, such as an experiment's, beside the versions."""
@@ -143,7 +129,7 @@ class IndexStore:
     def attachment(self, name: str) -> Any:
         return (self.root / ATTACHMENTS).read(f"{name}.json")
 
-    def _stages_of(self, version: int) -> set[str]:
+    def stages_of(self, version: int) -> set[str]:
         manifest = self.manifest(version)
         paths = manifest["stage_paths"] + [table.path for table in records.tables_in(manifest["data"], self.root)]
         return {path.split("/")[1] for path in paths}
@@ -152,9 +138,12 @@ class IndexStore:
         stems = (name.removesuffix(".json") for name in (self.root / VERSIONS).names())
         return [int(stem) for stem in stems if stem.isdigit()]
 
-    def _write_pointer(self, live: int, retired: dict[int, float]) -> None:
-        others = {str(version): when for version, when in retired.items() if version != live}
-        records.write_sealed(self.root, POINTER, {"version": live, "retired": others})
+    def _write_pointer(self, pointer: Pointer) -> None:
+        retired, rejected = (
+            {str(old): value for old, value in others.items() if old != pointer.live}
+            for others in (pointer.retired, pointer.rejected)
+        )
+        records.write_sealed(self.root, POINTER, {"version": pointer.live, "retired": retired, "rejected": rejected})
 
 
 def input_hashes(inputs: dict[str, list[dict[str, Any]]]) -> dict[str, list[str]]:

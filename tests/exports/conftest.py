@@ -17,7 +17,8 @@ def build(tmp_path):
         np.save(tmp_path / "x.npy", np.random.default_rng(seed).normal(size=(count, 3)))
         pq.write_table(pa.table({"id": ids, **item_columns}), tmp_path / "items.parquet")
         given = {"features": tmp_path / "x.npy", "items": tmp_path / "items.parquet"}
-        mtl.run({"output": tmp_path / "index", "input": given, "neighbors": {"size": 25}, "rerank": {"method": "none"}})
+        settings = {"neighbors": {"size": 25}, "rerank": {"method": "none"}}
+        mtl.run({"output": tmp_path / "index", "input": given, **settings}, allow_change=True)
         return mtl.open_index(tmp_path / "index")
 
     return publish

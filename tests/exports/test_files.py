@@ -64,7 +64,7 @@ def test_a_failed_export_leaves_the_earlier_file(build, tmp_path):
     chunk_cache.clear()
     before = sorted(os.listdir(tmp_path))
     with pytest.raises(DamagedIndexError):
-        export_file(index, str(tmp_path / "out.csv"))
+        export_file(index, str(tmp_path / "out.csv"), force=True)
     assert (sorted(os.listdir(tmp_path)), (tmp_path / "out.csv").read_text()) == (before, "earlier")
 
 

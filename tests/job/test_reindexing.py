@@ -9,8 +9,7 @@ from click.testing import CliRunner
 import mtl
 from mtl.cli import main
 from mtl.job import upkeep
-from mtl.runtime.progress import Progress
-from tests.job.shop import contents, redone
+from tests.job.shop import During, contents, redone
 
 
 def test_nothing_changed_means_nothing_redone(shop):
@@ -46,7 +45,7 @@ def test_pins_in_another_order_redo_only_their_reading(shop):
 
 
 def test_a_rerank_setting_skips_everything_up_to_the_neighbours(shop):
-    mtl.run(shop.config())
+    mtl.run(shop.config(rerank={"method": "none"}))
     result = mtl.run(shop.config(rerank={"method": "correlation-graph", "k": 9}))
     assert redone(result) == {"graph", "components", "rerank", "publish"}
     assert result["top_ten_change"] > 0
@@ -84,7 +83,8 @@ def test_refresh_refits_once_the_projection_is_clearly_stale(shop):
     mtl.run(shop.config(embed={"method": "lfda-side", "dimensions": 2}))
     shop.features = np.ascontiguousarray(shop.features[:, ::-1])
     shop.write_items()
-    assert "fit" in redone(mtl.run(shop.config(embed={"method": "lfda-side", "dimensions": 2}), refresh=True))
+    config = shop.config(embed={"method": "lfda-side", "dimensions": 2})
+    assert "fit" in redone(mtl.run(config, refresh=True, allow_change=True))
 
 
 @pytest.mark.parametrize(
@@ -105,16 +105,11 @@ def test_collapsed_input_leaves_the_live_version(shop, collapse):
     assert mtl.run(config, allow_shrink=True)["version"] == 2
 
 
-def test_an_input_that_changes_during_the_run_is_noticed(shop):
-    class Meddler(Progress):
-        def start(self, stage):
-            if stage == "neighbors":
-                shop.write_pins(boards=160)
-
-    before = contents(mtl.run(shop.config())["output"])
-    with pytest.raises(mtl.InputError, match=r"pins\.csv: changed during the run"):
-        mtl.run(shop.config(rerank={"method": "none"}), progress=Meddler())
-    assert contents(shop.output) == before
+def test_pins_that_arrive_during_a_run_wait_for_the_next(shop):
+    expected = shop.fresh()
+    mtl.run(shop.config(), progress=During("neighbors", lambda: shop.write_pins(boards=160)))
+    assert contents(shop.output) == expected
+    assert mtl.run(shop.config())["published"]
 
 
 def test_a_reader_keeps_its_version_through_many_runs(shop):
@@ -151,7 +146,7 @@ def test_status_rollback_prune_and_verify(shop):
     assert call("prune", "--keep", "1").stdout == "removed versions 2\n"
     assert json.loads(call("verify", "--json").stdout) == {"ok": True, "faults": []}
     assert contents(shop.output) == first
-    assert mtl.run(shop.config(rerank={"method": "none"}))["version"] == 3
+    assert mtl.run(shop.config(rerank={"method": "none"}), allow_change=True)["version"] == 3
 
 
 def test_a_half_copied_items_file_is_noticed_where_features_carry_ids(shop):
