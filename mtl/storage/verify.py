@@ -30,7 +30,7 @@ def _check(parts: list[tuple[StoredTable, slice]]) -> list[str]:
     for table, numbers in parts:
         for number in range(numbers.start, numbers.stop):
             try:
-                table.read_chunk(number)
+                table.read_chunk(number, check_only=True)
             except DamagedIndexError as error:
                 messages.append(error.cause)
     return messages
