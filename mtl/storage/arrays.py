@@ -78,6 +78,8 @@ class StoredTable:
         order = None if (wanted[1:] >= wanted[:-1]).all() else np.argsort(wanted)
         wanted = wanted if order is None else wanted[order]
         tail = self.shape[1:] if columns is None else (min(columns, self.shape[1]),)
+        if len(wanted) == 1 and tail:  # a query
+            return self[int(wanted[0]) : int(wanted[0]) + 1][:, :columns].reshape(*np.shape(rows), *tail).copy()
         values = np.empty((len(wanted), *tail), self.dtype)
         numbers, within = np.divmod(wanted, self.chunk_rows)
         for low, high in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(wanted)]):
