@@ -3,14 +3,20 @@
 Sources are scanned and not parsed, since every run pays for this at its start.
 """
 
+import platform
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any, TypeVar
 
 import xxhash
 
+from mtl.errors import MtlError
+
+Result = TypeVar("Result")
 PACKAGE = Path(__file__).parents[1]
 # The libraries whose arithmetic or parsing reaches a result, with the distributions that may provide each.
 LIBRARIES = {
@@ -31,7 +37,7 @@ LIBRARIES = {
     "transformers": ("transformers", "tokenizers"),
 }
 # These decide where work runs and what is said of it.
-INERT = {"mtl", "mtl.errors", "mtl.runtime.cluster", "mtl.runtime.code", "mtl.runtime.progress"}
+INERT = {"mtl", "mtl.errors", *(f"mtl.runtime.{name}" for name in ("budget", "cluster", "code", "progress"))}
 ON_WORKERS = ("mtl.job.run", "mtl.job.compare", "mtl.descriptors.collection", "mtl.descriptors.table")
 _LONG = r'"""(?:[^"\\]++|\\.|"(?!""))*+"""'
 _PROSE = re.compile(
@@ -60,6 +66,21 @@ def shaping(*modules: str) -> dict[str, str]:
 
 def on_workers() -> dict[str, str]:
     return shaping(*ON_WORKERS)
+
+
+def require_same(expected: dict[str, str], found: dict[str, str], where: str) -> None:
+    """A library that only one side has is not compared: a task that needs it fails by itself."""
+    if found.get("mtl") != expected["mtl"]:
+        raise MtlError(f"{where} has other code of mtl", "install the same mtl there as here")
+    for library, version in expected.items():
+        if found.get(library, version) != version:
+            raise MtlError(f"{where} has {library} {found[library]}", f"install {library} {version} there")
+
+
+def checked(expected: dict[str, str], task: Callable[..., Result], /, *arguments: Any, **options: Any) -> Result:
+    """Run a task only on matching code, since a worker may join at any time."""
+    require_same(expected, on_workers(), f"a worker on {platform.node()}")
+    return task(*arguments, **options)
 
 
 def without_prose(source: str) -> str:

@@ -1,22 +1,24 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import mtl
 from mtl.config import Cluster
 from mtl.runtime import memory
 from mtl.runtime.runner import open_runner
-from tests.job.shop import Shop, command, contents, dask_cluster, free_port, without
+from tests.job.shop import During, Shop, command, contents, dask_cluster, free_port, without
 
 GRAPH = {"rerank": {"method": "correlation-graph"}}
 APPROXIMATE = {"neighbors": {"size": 40, "search": "approximate"}}
@@ -116,6 +118,64 @@ def test_it_works_inside_a_running_event_loop_as_in_a_notebook(shop):
         return shop.fresh(), shop.fresh(cluster={"workers": 1})
 
     assert asyncio.run(cell()) == (shop.fresh(),) * 2
+
+
+def test_the_main_module_stays_in_place_and_a_restarted_worker_runs_no_script(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os, sys\n"
+        "from mtl.config import Cluster\n"
+        "from mtl.runtime.runner import open_runner\n"
+        "print('started', flush=True)\n"
+        "with open_runner(Cluster(workers=1)) as runner:\n"
+        "    assert sys.modules['__main__'].runner is runner\n"
+        "    os.kill(first := runner.call(os.getpid), 9)\n"
+        "    assert runner.call(os.getpid) != first\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout) == (0, "started\n"), done.stderr
+
+
+def loopback_cluster(**options):
+    return LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options)
+
+
+def test_an_adaptive_cluster_without_workers_starts(shop):
+    with loopback_cluster(n_workers=0) as cluster, Client(cluster, set_as_default=False) as client:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        assert contents(mtl.run(shop.config(), client=client)["output"]) == shop.fresh()
+
+
+def test_a_worker_paused_for_memory_does_not_hang_the_job(shop, caplog, monkeypatch):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 0.01
+
+    monkeypatch.setattr("mtl.runtime.cluster.WATCH_SECONDS", 0.2)
+    with dask_cluster(1) as (address, _), Client(address, set_as_default=False) as client:
+        mtl.run(shop.config(), client=client, progress=During("ingest", lambda: client.run(pause)))
+    assert ("short of memory" in caplog.text, contents(shop.output)) == (True, shop.fresh())
+
+
+def other_mtl(folder, change):
+    """The environment of a worker whose mtl or library differs."""
+    shutil.copytree(Path(mtl.__file__).parent, folder / "mtl")
+    if change == "code":
+        with (folder / "mtl/search/stage.py").open("a") as source:
+            source.write("ANOTHER = 1\n")
+    elif change == "older":
+        (folder / "mtl/runtime/code.py").unlink()
+    else:
+        (folder / "numba-0.99.dist-info").mkdir()
+        (folder / "numba-0.99.dist-info/METADATA").write_text("Name: numba\nVersion: 0.99\n")
+    return {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder)}}
+
+
+def test_a_worker_with_another_library_is_reported_first(shop):
+    with (
+        dask_cluster(1, **other_mtl(shop.folder / "site", "library")) as (address, _),
+        pytest.raises(mtl.MtlError, match=r"has numba 0\.99; install numba"),
+    ):
+        mtl.run(shop.config(cluster={"scheduler": address}))
 
 
 def test_an_unreachable_scheduler_is_a_plain_error(shop):
