@@ -1,6 +1,7 @@
 """A worker's budget, as far as the settings and this machine decide it."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,12 +34,21 @@ def on_threads(cluster: Cluster) -> bool:
     return not (cluster.scheduler or cluster.workers or os.environ.get("DASK_SCHEDULER_ADDRESS"))
 
 
+def thread_budget(memory: int | None = None, items: int = 0) -> Budget:
+    """For threads in this process, as many as Dask's `num_workers` setting or the cores."""
+    return _budget(memory, dask.config.get("num_workers", None) or CPU_COUNT, items, machine_bytes())
+
+
 def worker_budget(cluster: Cluster, items: int = 0) -> Budget:
-    """Enough for a block's neighbourhood to stay cached, if the machine has it. A scheduler's workers may have less."""
-    if cluster.memory is not None and cluster.memory < MINIMUM_BYTES:
+    """A scheduler's workers may turn out to have less."""
+    if on_threads(cluster):
+        return thread_budget(cluster.memory, items)
+    return _budget(cluster.memory, 1, items, machine_bytes() // cluster.workers if cluster.workers else sys.maxsize)
+
+
+def _budget(memory: int | None, threads: int, items: int, available: int) -> Budget:
+    """By default, enough for a block's neighbourhood to stay cached."""
+    if memory is not None and memory < MINIMUM_BYTES:
         raise InputError(f"cluster.memory: a worker needs at least {MINIMUM_BYTES // 10**6}MB")
-    threads = (dask.config.get("num_workers", None) or CPU_COUNT) if on_threads(cluster) else 1
-    memory = cluster.memory or max(DEFAULT_BYTES_PER_THREAD * threads, DEFAULT_BYTES_PER_ITEM * items)
-    if on_threads(cluster) or cluster.workers:
-        memory = min(memory, max(machine_bytes() // (cluster.workers or 1), MINIMUM_BYTES))
-    return Budget(int(memory), threads)
+    wanted = memory or max(DEFAULT_BYTES_PER_THREAD * threads, DEFAULT_BYTES_PER_ITEM * items)
+    return Budget(min(int(wanted), max(available, MINIMUM_BYTES)), threads)

@@ -96,7 +96,9 @@ def test_systemd_service_exports_and_excuses_a_busy_index(site):
 def test_local_workers_run_under_our_tls_settings(site):
     tool("openssl")
     subprocess.run([DEPLOY / "make-tls", site.root / "tls"], check=True)
-    site.build(["mtl", "run", "/etc/mtl/scheduled.toml", "--workers", "1", "--json"], DASK_CONFIG=str(site.root / "tls"))
+    site.build(
+        ["mtl", "run", "/etc/mtl/scheduled.toml", "--workers", "1", "--json"], DASK_CONFIG=str(site.root / "tls")
+    )
 
 
 def test_a_tls_scheduler_serves_only_holders_of_its_key(site):

@@ -17,6 +17,10 @@ import mtl
 from mtl.runtime.progress import Progress
 from mtl.storage import chunk_cache
 
+DASK = [sys.executable, "-m", "dask"]
+ON_LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
 
 class Shop:
     def __init__(self, folder, count=700):
@@ -97,31 +101,20 @@ def mounted(folder, how):
     return prefix
 
 
+def start_worker(address, prefix=(), **options):
+    worker = [*DASK, "worker", address, "--nthreads", "1", "--no-nanny", "--memory-limit", "2GB", *ON_LOOPBACK]
+    return subprocess.Popen([*prefix, *worker], **QUIET, **options)
+
+
 @contextmanager
 def dask_cluster(workers=2, worker_prefix=(), **worker_options):
     """`dask scheduler` and `dask worker`s on loopback. Yields the address and the processes, the scheduler first."""
     from distributed import Client
 
-    port, dask = free_port(), [sys.executable, "-m", "dask"]
-    address, shared = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"],
-    )
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    processes = [subprocess.Popen([*dask, "scheduler", "--port", str(port), *shared], **quiet)]
-    worker = [
-        *worker_prefix,
-        *dask,
-        "worker",
-        address,
-        "--nthreads",
-        "1",
-        "--no-nanny",
-        "--memory-limit",
-        "2GB",
-        *shared,
-    ]
-    processes += [subprocess.Popen(worker, **quiet, **worker_options) for _ in range(workers)]
+    port = free_port()
+    address, scheduler = f"tcp://127.0.0.1:{port}", [*DASK, "scheduler", "--port", str(port), *ON_LOOPBACK]
+    processes = [subprocess.Popen(scheduler, **QUIET)]
+    processes += [start_worker(address, worker_prefix, **worker_options) for _ in range(workers)]
     try:
         with Client(address, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(workers, timeout=120)
