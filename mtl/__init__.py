@@ -4,21 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Index", "InputError", "MtlError", "SideInfoLFDA", "open_index", "rerank", "run"]
+__all__ = [
+    "DamagedIndexError",
+    "Index",
+    "IndexBusyError",
+    "InputError",
+    "MtlError",
+    "Scores",
+    "SideInfoLFDA",
+    "UnknownItemError",
+    "evaluate",
+    "open_index",
+    "rerank",
+    "run",
+]
 
 if TYPE_CHECKING:
     from mtl.api import rerank
-    from mtl.errors import InputError, MtlError
+    from mtl.errors import DamagedIndexError, IndexBusyError, InputError, MtlError
     from mtl.estimators import SideInfoLFDA
-    from mtl.index import Index, open_index
+    from mtl.evaluation.api import Scores, evaluate
+    from mtl.index import Index, UnknownItemError, open_index
     from mtl.job.run import run
 
 # Imported on first use, so that a command loads only what it needs.
 _MODULES = {
+    "DamagedIndexError": "errors",
     "Index": "index",
+    "IndexBusyError": "errors",
     "InputError": "errors",
     "MtlError": "errors",
+    "Scores": "evaluation.api",
     "SideInfoLFDA": "estimators",
+    "UnknownItemError": "index",
+    "evaluate": "evaluation.api",
     "open_index": "index",
     "rerank": "api",
     "run": "job.run",

@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from mtl.cli.console import json_option, print_json, print_table, progress
-from mtl.errors import InputError
 
 CLASSES_SHOWN = 30
 
@@ -17,6 +16,7 @@ def _depth(context: click.Context, option: click.Parameter, text: Any) -> int | 
 def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--depth", metavar="N|all", callback=_depth, help="How far down MAP looks; by default L."),
+        click.option("--lists", metavar="FILE", help="Another system's table of item, rank and neighbor."),
         click.option("--pins", metavar="FILE", help="Pins that the index has not seen, such as tomorrow's."),
         click.option("--labels", metavar="FILE", help="A table of id and label."),
     ):
@@ -29,30 +29,27 @@ def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
 @scoring_options
 @json_option
 def evaluate(location: str, as_json: bool, **scoring: Any) -> None:
-    """Score an index's lists before and after re-ranking."""
-    from mtl.evaluation import wording
-    from mtl.evaluation.evaluate import evaluate
-    from mtl.evaluation.variant import scratch_stages
+    """Score an index's lists beside simple baselines."""
+    from mtl.evaluation import api, wording
     from mtl.index import open_index
 
     index = open_index(location)
-    with scratch_stages(index, progress()) as stages:
-        found = evaluate(index, stages, **scoring)
-    labels, pins = found.labels, found.pins
-    if not labels and not pins:
-        raise InputError(f"{index.store.root}: has no labels or boards to score with; give --labels or --pins")
+    scores = api.evaluate(index, progress=progress(), **scoring)
     if as_json:
-        scores = {"labels": labels and asdict(labels), "pins": pins and asdict(pins)}
-        return print_json({"version": index.version, "items": len(index), **scores})
+        return print_json(asdict(scores))
+    labels, pins = scores.labels, scores.pins
     click.echo(f"{index.store.root}: version {index.version}, {len(index):,} items")
     if labels:
         _section(wording.label_scope(labels), wording.label_rows(labels))
+        if labels.lists:
+            _section("Beside the given lists, as deep as they reach.", wording.other_label_rows(labels))
         shown = labels.classes[:CLASSES_SHOWN]
         rest = f"; the {len(shown)} largest of {len(labels.classes):,} (--json has all)" * (shown != labels.classes)
         rows = [[repr(one.label)[1:-1], f"{one.items:,}", f"{one.before:.2f}", f"{one.after:.2f}"] for one in shown]
         _section(f"MAP at depth {labels.depth:,} by class{rest}.", [["class", "items", "before", "after"], *rows])
     if pins:
         _section(wording.pin_scope(pins), wording.pin_rows(pins))
+        click.echo(wording.PIN_KEY)
     if labels and labels.measures["map"].after < labels.measures["map"].before:
         click.echo(
             '\nRe-ranking lowers MAP by these labels. Try a small rerank.k, such as 8, or rerank.method = "none".'

@@ -5,10 +5,12 @@ from operator import methodcaller
 
 import numpy as np
 
-from mtl.evaluation.change import Change
-from mtl.evaluation.lists import ListView
+from mtl.evaluation.change import Change, Score
+from mtl.evaluation.holdout import draws
 from mtl.evaluation.measures import BULLS_EYE_DEPTH, Chance, Hits
+from mtl.evaluation.other_lists import OtherLists
 from mtl.model import Array, Texts
+from mtl.storage.views import InputOrderView
 
 MAX_QUERIES = 20_000
 MAX_ENTRIES = 25_000_000
@@ -34,6 +36,7 @@ class LabelScores:
     population: int  # the items that could have been queries; more than `queries` in a sample
     measures: dict[str, Change]  # "map", "precision@k", "recall@k" and "bulls_eye"
     classes: list[ClassScore]
+    lists: dict[str, Score] | None  # another system's, for the measures that its lists are long enough for
 
 
 @dataclass(frozen=True)
@@ -49,18 +52,25 @@ class Judged:
 
 
 def score_by_labels(
-    lists: tuple[ListView, ListView], labels: Array, names: Texts, trained: Array, depth: int, basis: str, seed: int
+    lists: tuple[InputOrderView, InputOrderView],
+    other: OtherLists | None,
+    labels: Array,
+    names: Texts,
+    trained: Array,
+    depth: int,
+    basis: str,
+    lots: Array,
+    seed: int,
 ) -> tuple[LabelScores, Judged]:
     """Score the lists before and after for all labelled items, or a sample, as if those marked `trained` were absent.
 
     Leaving them out of the queries is not enough. An embedding gathers them by label even if labels are random, and
     lists whose hits come all together or not at all have a MAP above chance.
     """
-    rng, labels = np.random.default_rng(seed), np.where(trained, -1, labels)
-    population, counted = np.flatnonzero(labels >= 0), np.flatnonzero(~trained)
-    wanted = min(len(population), MAX_QUERIES, MAX_ENTRIES // lists[0].depth)
-    queries, spare = np.sort(rng.choice(population, wanted, replace=False)), rng.choice(counted, depth, replace=False)
-    found = [_without(view.of(queries, view.depth), trained, spare) for view in lists]
+    labels, drawn = np.where(trained, -1, labels), np.argsort(draws(lots, "labelled queries", seed))
+    population, counted = drawn[labels[drawn] >= 0], drawn[~trained[drawn]]
+    queries = np.sort(population[: min(MAX_QUERIES, MAX_ENTRIES // lists[0].shape[1])])
+    found = [_without(view[queries], trained, counted[-depth:]) for view in lists]
     before, after = (Hits.of(rows, labels) for rows in found)
     chance = Chance(before.class_sizes, len(counted), depth)
     cuts = [k for k in CUTS if k <= depth]
@@ -71,7 +81,23 @@ def score_by_labels(
     values = {name: [method(hits) for hits in (before, after, chance)] for name, method in methods.items()}
     judged = Judged(labels, names, queries, found, *values["map"][:2])
     measures = {name: Change.of(*three) for name, three in values.items()}
-    return LabelScores(basis, depth, len(queries), len(population), measures, _by_class(judged)), judged
+    theirs = None
+    if other:
+        hits, reach = _hits_of_other(other, judged, trained, after), (other.longest + 1) * len(counted) / len(labels)
+        needs = {"map": depth, "bulls_eye": BULLS_EYE_DEPTH}
+        fair = [name for name in methods if (needs.get(name) or int(name.partition("@")[2])) <= max(reach, CUTS[0])]
+        theirs = {name: Score.of(methods[name](hits), values[name][1]) for name in fair}
+    return LabelScores(basis, depth, len(queries), len(population), measures, _by_class(judged), theirs), judged
+
+
+def _hits_of_other(other: OtherLists, judged: Judged, trained: Array, ours: Hits) -> Hits:
+    """Like ours, its lists start with the query and lose the items that are `trained`. An empty place is a miss."""
+    queries, depth = judged.queries, ours.found.shape[1]
+    rows = np.column_stack([queries, other.of(queries, max(depth, min(other.longest, MAX_ENTRIES // len(queries))))])
+    absent = trained[rows] & (rows >= 0)
+    hits = (judged.labels[rows] == judged.labels[queries, None]) & (rows >= 0)
+    kept = np.argsort(absent, axis=1, kind="stable")[:, :depth]
+    return Hits(np.take_along_axis(hits, kept, axis=1), ours.class_sizes)
 
 
 def _without(lists: Array, absent: Array, spare: Array) -> Array:

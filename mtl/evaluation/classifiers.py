@@ -5,8 +5,9 @@ from scipy.linalg import pinvh
 from scipy.sparse import csr_array
 
 from mtl.embedding.eigen import span
-from mtl.embedding.holdout import gaps_between, nearest
+from mtl.embedding.holdout import gaps_between
 from mtl.embedding.side_affinity import median_width, side_product
+from mtl.kernels.places import ascending
 from mtl.model import Array, spans
 
 GAMMA = 0.002  # the paper's weight of the graph
@@ -14,8 +15,8 @@ GAMMA = 0.002  # the paper's weight of the graph
 
 def by_neighbors(train: Array, labels: Array, test: Array, counts: tuple[int, ...], manhattan: bool) -> list[Array]:
     """The commonest class among each number of neighbours. A tie goes to the class of the nearer one."""
-    blocks = [nearest(gaps_between(test[rows], train, manhattan), max(counts)) for rows in spans(len(test), 1000)]
-    votes = labels[np.concatenate(blocks)]
+    gaps = (gaps_between(test[rows], train, manhattan).astype(np.float64) for rows in spans(len(test), 1000))
+    votes = labels[np.concatenate([ascending(block, min(max(counts), len(train))) for block in gaps])]
     agree = votes[:, :, None] == votes[:, None, :]
     return [votes[np.arange(len(votes)), agree[:, :count, :count].sum(axis=2).argmax(axis=1)] for count in counts]
 

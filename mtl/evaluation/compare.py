@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
 
 from mtl.config import Embed
 from mtl.embedding.sampling import sample_rows
@@ -12,6 +11,7 @@ from mtl.embedding.side import side_matrix
 from mtl.embedding.solve import training_set
 from mtl.embedding.sources import Job, Source
 from mtl.errors import InputError
+from mtl.evaluation.change import one_tailed_p
 from mtl.evaluation.split import CLASSIFIERS, CURVE_CLASSIFIER, Outcome, Split, run_split, side_method
 from mtl.model import Array, Pins, Space
 from mtl.runtime.runner import Runner
@@ -37,7 +37,7 @@ def compare(
     if not features.has_features:
         raise InputError("compare needs input.features, not a matrix or ranked lists")
     if labels is None or np.count_nonzero(labels >= 0) < 4:
-        raise InputError("compare needs a label for at least four items (the label column of input.items)")
+        raise InputError("compare needs a label for at least four items", "give them in the label column of input.items")
     count, width = features.values.shape
     labelled = len(training_set("fda", count, labels, None).rows)
     train = min(train, labelled // 2, max(_SPLIT_VALUES // (2 * width), 25))
@@ -106,11 +106,3 @@ def _cells(real: list[Outcome], shuffled: list[Outcome], reference: str | None) 
                 "shuffled": float(np.mean([each.accuracy[method][classifier] for each in shuffled])),
             }
     return cells
-
-
-def one_tailed_p(higher: Array, lower: Array) -> float:
-    """A paired t-test of the claim that the first is higher."""
-    gains = higher - lower
-    if not (spread := gains.std(ddof=1)):
-        return float(gains.mean() <= 0)
-    return float(stdtr(len(gains) - 1, -gains.mean() / spread * np.sqrt(len(gains))))

@@ -1,24 +1,35 @@
 """Chooses what may score an index: nothing that built the lists ever scores them."""
 
 import logging
+import os
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from mtl.embedding.fit import wants_fit, wants_side
+from mtl.config import Embed, Rerank
+from mtl.embedding.solve import SUPERVISED
 from mtl.errors import InputError
 from mtl.evaluation.by_labels import MAX_ENTRIES, Judged, LabelScores, score_by_labels
-from mtl.evaluation.by_pins import PinScores, draw_trials, score_by_pins
-from mtl.evaluation.holdout import hold_out_items, split_pins
+from mtl.evaluation.by_pins import CONTENT_DEPTH, Exam, PinScores, score_by_pins
+from mtl.evaluation.holdout import hold_out_items, item_lots, splits
 from mtl.evaluation.lists import before_and_after
+from mtl.evaluation.other_lists import OtherLists, read_other_lists
+from mtl.evaluation.trials import draw_trials
 from mtl.index import Index
+from mtl.inputs.items import read_labels
+from mtl.inputs.pins import read_pins
+from mtl.inputs.sources import locate
+from mtl.inputs.times import DAY
 from mtl.model import Array, Pins, Table, Texts
 from mtl.pipeline.build import Built, build
 from mtl.runtime.workspace import RunStage
+from mtl.storage.views import InputOrderView
 
 Depth = int | Literal["all"] | None
+Given = str | os.PathLike[str] | None
 Labels = tuple[Array, Texts]  # a code for each item, -1 for none, and the codes' names
+HELD = {"latest": "the latest fifth of the pins", "users": "a fifth of the users", "boards": "a fifth of the boards"}
 log = logging.getLogger("mtl")
 
 
@@ -33,23 +44,34 @@ class Evaluation:
 
 
 def evaluate(
-    index: Index, stages: RunStage, labels: str | None = None, pins: str | None = None, depth: Depth = None
+    index: Index, stages: RunStage, labels: Given = None, pins: Given = None, lists: Given = None, depth: Depth = None
 ) -> Evaluation:
     """Score with the given files and the index's own labels and pins. `stages` builds any variant that this needs.
 
-    With a file given, the index's own evidence is added only where it needs no variant.
+    With labels or pins given, the index's own evidence is added only where it needs no variant.
     """
-    given = bool(labels or pins)
-    given_labels, given_pins = (
-        _read_labels(index, labels) if labels else None,
-        _read_pins(index, pins) if pins else None,
-    )
+    if depth not in (None, "all") and not (isinstance(depth, int | np.integer) and depth > 0):
+        raise InputError(f'depth must be "all" or a whole number above 0, not {depth!r}')
+    ids, columns, given = index.catalogue.ids, index.config.input.columns, labels is not None or pins is not None
+    lots = item_lots(index.catalogue)
+    given_labels = None if labels is None else read_labels(os.fspath(labels), ids, columns)
+    given_pins = None if pins is None else _read_pins(index, os.fspath(pins), lots)
+    other = None if lists is None else read_other_lists(locate(os.fspath(lists)), ids, columns)
     found = Evaluation(index.built)
-    if labels or not (given and _labels_built(index)):
-        found = _by_labels(index, stages, given_labels, depth)
-    if pins or not (given and _pins_built(index)):
-        found = replace(found, pins=_by_pins(index, stages, given_pins))
+    if given_labels or not (given and _labels_built(index)):
+        found = _by_labels(index, stages, given_labels, other, depth, lots)
+    if given_pins or not (given and _pins_built(index)):
+        found = replace(found, pins=_by_pins(index, stages, given_pins, other, lots))
     return found
+
+
+def content_lists(index: Index, stages: RunStage) -> InputOrderView:
+    """The neighbour search on the descriptors as they were given, which owes nothing to labels or pins."""
+    if all(projection.components is None for projection in index.built.projections):
+        return before_and_after(index.built)[0]
+    neighbors = index.config.neighbors.model_copy(update={"size": min(index.config.neighbors.size, CONTENT_DEPTH + 1)})
+    plain = {"embed": Embed(method="none"), "rerank": Rerank(method="none"), "neighbors": neighbors}
+    return before_and_after(build(stages, index.spaces, None, None, index.config.model_copy(update=plain)))[0]
 
 
 def _depth_and_size(index: Index, wanted: Depth, counted: int) -> tuple[int, int]:
@@ -60,39 +82,34 @@ def _depth_and_size(index: Index, wanted: Depth, counted: int) -> tuple[int, int
     longest = stored if any(space.metric == "lists" for space in index.spaces) else max(stored, MAX_ENTRIES // count)
     if size > longest:
         raise InputError(
-            f"--depth {wanted}: the greatest depth is {longest * counted // count:,}. The lists end at {stored:,}; "
-            f"longer ones need features or distances, and are built up to {MAX_ENTRIES:,} entries in all"
+            f"--depth {wanted}: the greatest depth is {longest * counted // count:,}. The lists end at {stored:,}",
+            f"longer ones need features or distances, and are built up to {MAX_ENTRIES:,} entries in all",
         )
     return depth, size
 
 
-def _read_labels(index: Index, location: str) -> Labels:
-    from mtl.inputs.items import read_labels
-
-    return read_labels(location, index.catalogue.ids, index.config.input.columns)
-
-
-def _read_pins(index: Index, location: str) -> Pins:
-    from mtl.inputs.pins import read_pins
-    from mtl.inputs.sources import locate
-
+def _read_pins(index: Index, location: str, lots: Array) -> Pins:
     source, settings = locate(location), index.config.input
     pins = read_pins(source, index.catalogue.ids, settings.columns, settings.board_scope)
-    if not draw_trials(pins, len(index), index.config.seed):
+    if not draw_trials(pins, lots, index.config.seed):
         raise InputError(f"{source.name}: no board holds two items of the index, so it cannot score a list")
     return pins
 
 
-def _labels_built(index: Index) -> bool:
-    from mtl.embedding.solve import SUPERVISED
+def _records_of_training(index: Index) -> list[Table | None]:
+    """For each projection that labels trained, the hashes of those items' ids, or None if it does not say."""
+    records = [(one.method, getattr(one, "trained", None)) for one in index.built.projections]
+    return [record for method, record in records if record is not None or method in SUPERVISED]
 
-    return any(projection.method in SUPERVISED for projection in index.built.projections)
+
+def _labels_built(index: Index) -> bool:
+    return bool(_records_of_training(index))
 
 
 def _pins_built(index: Index) -> bool:
-    settings = index.config.embed
-    fitted = any(wants_fit(settings, space, index.pins) for space in index.spaces)
-    return bool(index.built.trust) or (fitted and wants_side(settings, index.pins))
+    method = index.config.embed.method
+    learned = method.endswith("-side") or (method == "auto" and any(space.has_features for space in index.spaces))
+    return index.pins is not None and (learned or index.config.rerank.uses_pins)
 
 
 def _variant(index: Index, stages: RunStage, labels: Table | None, pins: Pins | None, size: int = 0) -> Built:
@@ -102,21 +119,24 @@ def _variant(index: Index, stages: RunStage, labels: Table | None, pins: Pins | 
     return build(stages, index.spaces, labels, pins, config, lots=index.catalogue.lots)
 
 
-def _by_labels(index: Index, stages: RunStage, given: Labels | None, wanted: Depth) -> Evaluation:
+def _by_labels(
+    index: Index, stages: RunStage, given: Labels | None, other: OtherLists | None, wanted: Depth, lots: Array
+) -> Evaluation:
     own, seed = _own_labels(index), index.config.seed
     if not (scoring := given or own):
         return Evaluation(index.built)
     (labels, names), source = scoring, "The given labels" if given else "The items' labels"
     training, trained, basis = None, np.zeros(len(index), bool), f"{source} did not shape the lists."
-    if own and _labels_built(index):
+    if _labels_built(index):
         # Even other labels may say the same, as categories do of sub-categories.
-        trained, basis = own[0] >= 0, "Labels built the index."
+        trained, basis = _may_have_trained(index, own, lots), "Labels built the index."
         if trained[labels >= 0].all():
-            training = np.where(hold_out_items(labels, seed), -1, own[0]).astype(np.int32)
-            trained, basis = (
-                training >= 0,
-                "Labels built the index, so a hold-out variant learned from half of the items.",
-            )
+            training = own[0] if own else np.full(len(index), -1, np.int32)
+            basis = "Labels built the index, so a hold-out variant learned from the items' present labels alone."
+            if (training[labels >= 0] >= 0).all():
+                training = np.where(hold_out_items(labels, lots, seed), -1, training).astype(np.int32)
+                basis = "Labels built the index, so a hold-out variant learned from half of the items."
+            trained = training >= 0
         basis += f" The {trained.sum():,} items that it learned from are left out of the queries and the lists."
     (depth, size), built = _depth_and_size(index, wanted, int((~trained).sum())), index.built
     if longer := size > index.neighbors.shape[1]:
@@ -124,7 +144,18 @@ def _by_labels(index: Index, stages: RunStage, given: Labels | None, wanted: Dep
     if longer or training is not None:
         log.info("building an unpublished variant to score by labels")
         built = _variant(index, stages, index.catalogue.labels if training is None else training, index.pins, size)
-    return Evaluation(built, *score_by_labels(before_and_after(built), labels, names, trained, depth, basis, seed))
+    scored = score_by_labels(before_and_after(built), other, labels, names, trained, depth, basis, lots, seed)
+    return Evaluation(built, *scored)
+
+
+def _may_have_trained(index: Index, own: Labels | None, lots: Array) -> Array:
+    """A projection that `--refresh` kept may have learned from items that have no label today."""
+    trained = own[0] >= 0 if own else np.zeros(len(index), bool)
+    for record in _records_of_training(index):
+        if record is None or index.catalogue.lots is None:
+            return np.ones(len(index), bool)
+        trained = trained | np.isin(lots, record[:])
+    return trained
 
 
 def _own_labels(index: Index) -> Labels | None:
@@ -132,25 +163,37 @@ def _own_labels(index: Index) -> Labels | None:
     return None if labels is None or names is None else (labels[:], names)
 
 
-def _by_pins(index: Index, stages: RunStage, given: Pins | None) -> PinScores | None:
-    own, count, seed = index.pins, len(index), index.config.seed
-    if given and (trials := draw_trials(given, count, seed, seen=own)):
+def _by_pins(
+    index: Index, stages: RunStage, given: Pins | None, other: OtherLists | None, lots: Array
+) -> PinScores | None:
+    own, built = index.pins, index.built
+    if given and (trials := draw_trials(given, lots, index.config.seed, seen=own)):
         basis = "The given pins played no part in building the lists."
-        basis += " Any that repeat a board of the index are not queries." if own else ""
-        return score_by_pins(before_and_after(index.built), trials, own, basis)
-    if own is None:
+        basis += " Any that repeat the index's own are not queries." if own else ""
+        exam = Exam("given", basis, trials, own, np.zeros(len(index), bool))
+    elif own and (held := _held_out_exam(index, own, lots)):
+        exam = replace(held, basis=f"The given pins only repeat the index's own. {held.basis}") if given else held
+        if other:
+            warning = "If the other system learned from those pins, it is flattered: give later ones as --pins."
+            exam = replace(exam, basis=f"{exam.basis} {warning}")
+        if _pins_built(index):
+            log.info("building an unpublished variant to score by pins")
+            built = _variant(index, stages, index.catalogue.labels, exam.known)
+    else:
         return None
-    kept, held = split_pins(own, seed)
-    if not (trials := draw_trials(held, count, seed)):
-        log.warning("too few boards hold two items to set any aside, so pins do not score this index")
-        return None
-    built, basis = (
-        index.built,
-        "The index's pins played no part in building the lists; a fifth of the boards score them.",
-    )
-    if _pins_built(index):
-        log.info("building an unpublished variant to score by pins")
-        built = _variant(index, stages, index.catalogue.labels, kept)
-        basis = "Pins built the index, so a hold-out variant was built without a fifth of the boards, which score it."
-    basis = f"The given pins only repeat the index's own. {basis}" if given else basis
-    return score_by_pins(before_and_after(built), trials, kept, basis)
+    return score_by_pins(exam, before_and_after(built), content_lists(index, stages), other, lots)
+
+
+def _held_out_exam(index: Index, pins: Pins, lots: Array) -> Exam | None:
+    seed, half_life = index.config.seed, index.config.input.half_life_days
+    for split in splits(pins, lots, seed, half_life and half_life * DAY):
+        trials, held = draw_trials(split.held, lots, seed), HELD[split.held_out]
+        if all(split.made_new[trial.queries].all() for trial in trials):
+            continue
+        basis = f"The index's pins played no part in building the lists; {held} score them."
+        if _pins_built(index):
+            basis = f"Pins built the index, so a hold-out variant was built without {held}, which score it."
+        basis += " A tenth of the items lost their pins, to stand for new ones." * bool(split.made_new.any())
+        return Exam(split.held_out, basis, trials, split.kept, split.made_new)
+    log.warning("too few boards hold two items to set any aside, so pins do not score this index")
+    return None

@@ -11,11 +11,12 @@ import numpy as np
 from mtl.descriptors.images import open_image
 from mtl.errors import InputError
 from mtl.evaluation.by_labels import Judged
-from mtl.evaluation.lists import ListView
+from mtl.evaluation.holdout import draws, item_lots
 from mtl.index import Index
 from mtl.model import Array
+from mtl.storage.views import InputOrderView
 
-TOP, PER_GROUP, THUMBNAIL_SIDE = 10, 4, 144
+TOP, PER_GROUP, PER_SHELF, THUMBNAIL_SIDE = 10, 4, 3, 144
 SAMPLE = 2_000
 log = logging.getLogger("mtl")
 
@@ -23,9 +24,11 @@ log = logging.getLogger("mtl")
 @dataclass(frozen=True)
 class Card:
     id: str
-    label: str | None
+    title: str
+    caption: str  # its label, or how often it is pinned
     image: str | None  # a data: URL
     mark: str  # "hit" or "miss" by labels, "new" without them, or nothing
+    why: str = ""  # a short line on why it is listed
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,19 @@ class Example:
 
 @dataclass(frozen=True)
 class Gallery:
-    groups: dict[str, list[Example]]
+    by_pins: dict[str, list[Example]]  # content alone, and the published lists as users get them
+    groups: dict[str, list[Example]]  # before and after re-ranking
     replaced: float  # the percentage of the first ten neighbours that re-ranking replaced
     unreadable: list[str]  # why each image that is missing is
 
 
-def gallery(index: Index, lists: tuple[ListView, ListView], judged: Judged | None) -> Gallery:
-    rng = np.random.default_rng(index.config.seed)
-    queries = judged.queries if judged else rng.choice(len(index), min(len(index), SAMPLE), replace=False)
-    whole = judged.lists if judged else [view.of(queries, TOP + 1) for view in lists]
+def gallery(
+    index: Index, lists: tuple[InputOrderView, InputOrderView], judged: Judged | None, content: InputOrderView | None
+) -> Gallery:
+    """`content` is for an index with pins, whose examples go by how often an item is pinned."""
+    drawn = draws(item_lots(index.catalogue), "examples", index.config.seed)
+    queries = judged.queries if judged else np.argsort(drawn)[:SAMPLE]
+    whole = judged.lists if judged else [view[queries, : TOP + 1] for view in lists]
     before, after = (found[:, 1 : TOP + 1] for found in whole)
     new = (after[:, :, None] != before[:, None, :]).all(axis=2)
     if judged:
@@ -54,16 +61,35 @@ def gallery(index: Index, lists: tuple[ListView, ListView], judged: Judged | Non
         chosen = {"Most improved": _highest(gain), "Most harmed": _highest(-gain)}
     else:
         chosen = {"Most changed": _highest(new.sum(axis=1))}
-    chosen["Drawn at random"] = rng.permutation(len(queries))[:PER_GROUP]
-    cards = _Cards(index, judged)
+    chosen["Drawn at random"] = np.argsort(drawn[queries])[:PER_GROUP]
+    cards = _Cards(index)
+    by_pins = _by_pins(index, cards, content, drawn) if content is not None else {}
     groups = {
-        title: [cards.example(queries[place], before[place], after[place]) for place in places]
+        title: [cards.example(queries[place], before[place], after[place], judged) for place in places]
         for title, places in chosen.items()
-        if len(places)
+        if len(places) and (judged or not by_pins)
     }
     if cards.unreadable:
         log.warning("%d images could not be shown, such as %s", len(cards.unreadable), cards.unreadable[0])
-    return Gallery(groups, float(100 * new.sum() / max(new.size, 1)), cards.unreadable)
+    return Gallery(by_pins, groups, float(100 * new.sum() / max(new.size, 1)), cards.unreadable)
+
+
+def _by_pins(index: Index, cards: "_Cards", content: InputOrderView, drawn: Array) -> dict[str, list[Example]]:
+    assert cards.pinned is not None
+    order = np.lexsort((drawn, -cards.pinned))
+    pinned, unpinned = np.split(order, [np.count_nonzero(cards.pinned)])
+    _, middle, last = np.array_split(pinned[PER_SHELF:], 3)
+    groups = {
+        "Most pinned": pinned[:PER_SHELF],
+        "Typical items": middle[np.argsort(drawn[middle])[:PER_SHELF]],
+        "Rarely pinned": last[np.argsort(drawn[last])[:PER_SHELF]],
+        "Never pinned, as a new item is": unpinned[:PER_SHELF],
+    }
+    return {
+        title: list(map(cards.example, rows, content[rows, 1 : TOP + 1], index.shown(rows, TOP)[0]))
+        for title, rows in groups.items()
+        if len(rows)
+    }
 
 
 def _highest(values: Array) -> Array:
@@ -72,28 +98,33 @@ def _highest(values: Array) -> Array:
 
 
 class _Cards:
-    def __init__(self, index: Index, judged: Judged | None) -> None:
-        self.catalogue, self.judged = index.catalogue, judged
+    def __init__(self, index: Index) -> None:
+        self.catalogue = index.catalogue
+        self.pinned = np.bincount(index.pins.item[:], minlength=len(index)) if index.pins else None
         self.folder = Path(index.config.input.items or "").parent
         self.thumbnails: dict[int, str | None] = {}
         self.unreadable: list[str] = []
 
-    def example(self, query: int, before: Array, after: Array) -> Example:
+    def example(self, query: int, before: Array, after: Array, judged: Judged | None = None) -> Example:
         def mark(row: int) -> str:
-            if self.judged is None:
+            if judged is None:
                 return "" if row in before else "new"
-            own, other = self.judged.labels[[query, row]]
+            own, other = judged.labels[[query, row]]
             return "" if other < 0 else "hit" if other == own else "miss"
 
-        lists = ([self._card(row, mark(row)) for row in found.tolist()] for found in (before, after))
-        return Example(self._card(int(query), ""), *lists)
+        lists = ([self._card(row, mark(row), judged) for row in rows[rows >= 0].tolist()] for rows in (before, after))
+        return Example(self._card(int(query), "", judged), *lists)
 
-    def _card(self, row: int, mark: str) -> Card:
+    def _card(self, row: int, mark: str, judged: Judged | None) -> Card:
         if row not in self.thumbnails:
             self.thumbnails[row] = self._thumbnail(row)
-        judged = self.judged
-        label = judged.names[int(judged.labels[row])] if judged and judged.labels[row] >= 0 else None
-        return Card(self.catalogue.ids[row], label, self.thumbnails[row], mark)
+        caption = ""
+        if judged:
+            caption = judged.names[int(judged.labels[row])] if judged.labels[row] >= 0 else ""
+        elif self.pinned is not None:
+            caption = f"{self.pinned[row]:,} pin{'s' * int(self.pinned[row] != 1)}"
+        title = "" if self.catalogue.titles is None else self.catalogue.titles[row]
+        return Card(self.catalogue.ids[row], title, caption, self.thumbnails[row], mark)
 
     def _thumbnail(self, row: int) -> str | None:
         if self.catalogue.images is None or not (reference := self.catalogue.images[row]):

@@ -5,8 +5,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mtl.evaluation import compare_wording, wording
-from mtl.evaluation.evaluate import Evaluation
-from mtl.evaluation.lists import before_and_after
+from mtl.evaluation.evaluate import Evaluation, content_lists
+from mtl.evaluation.lists import before_and_after, coverage
 from mtl.index import Index
 from mtl.reporting import charts
 from mtl.reporting.examples import TOP, gallery
@@ -24,6 +24,7 @@ def render(index: Index, evaluation: Evaluation, stages: RunStage) -> str:
     environment.filters["short"] = lambda text: text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
     environment.filters["thousands"] = "{:,}".format
     labels, judged = evaluation.labels, evaluation.judged
+    content = content_lists(index, stages) if index.pins else None
     return environment.get_template("report.html").render(
         name="/".join(str(index.store.root).split("/")[-2:]),
         manifest=index.manifest,
@@ -32,9 +33,10 @@ def render(index: Index, evaluation: Evaluation, stages: RunStage) -> str:
         labels=labels,
         classes=sorted(labels.classes[:MAX_CLASSES], key=lambda one: one.before - one.after) if labels else [],
         pins=evaluation.pins,
+        titled=index.catalogue.titles is not None,
         top=min(TOP, index.neighbors.shape[1] - 1),
-        coverage=[view.coverage(TOP) for view in before_and_after(index.built)],
-        gallery=gallery(index, before_and_after(evaluation.built), judged),
+        coverage=[coverage(view, TOP) for view in before_and_after(index.built)],
+        gallery=gallery(index, before_and_after(evaluation.built), judged, content),
         each_query=charts.each_query(judged, labels.depth) if judged and labels else None,
         item_map=charts.item_map(index, evaluation),
         sweep=sweep_counts(index, stages),
@@ -47,13 +49,12 @@ def _facts(index: Index) -> dict[str, str]:
     built, settings = index.built, index.config
     recalls = [one.cells.recall for one in built.ranking.searched if one.cells]
     search = f"approximate search at recall {min(recalls):.3f}" if recalls else "exact search"
-    trust = ", ".join(f"{kind} {worth:.2g}" for kind, worth in built.trust.items())
     return {
         "Descriptors": "; ".join(f"{space.values.shape[1]:,} values, {space.metric}" for space in index.spaces),
         "Embedding": " / ".join(projection.summary for projection in built.projections),
         "Neighbours": f"{index.neighbors.shape[1]:,} for each item, {search}",
         "Re-ranking": settings.rerank.method,
-        "Pins": f"blended in with trust: {trust}" if trust else "not blended in" if index.pins else "none",
+        "Pins": "none" if not index.pins else "used in re-ranking" if settings.rerank.uses_pins else "not used in re-ranking",
     }
 
 

@@ -5,12 +5,23 @@ import csv
 import numpy as np
 
 import mtl
+from mtl.model import Order, Texts, lots_of
+from mtl.storage.views import InputOrderView
 
 
 def write_csv(path, header, rows):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header.split(","), *rows])
     return str(path)
+
+
+def lots(count):
+    return lots_of(Texts.of(map(str, range(count))))
+
+
+def view(lists, rows=None):
+    order = Order.of(np.arange(len(lists)) if rows is None else rows)
+    return InputOrderView(order.positions[np.asarray(lists)[order.rows]], order, True)
 
 
 def blobs(count=240, classes=4, width=6, spread=1.0):
@@ -26,11 +37,11 @@ def themed_boards(labels, count=200, seed=0):
     return [(f"{seed}-{board}", item) for board, items in enumerate(members) for item in items]
 
 
-def build(folder, features, labels=None, pins=None, items=None, **settings):
+def build(folder, features, labels=None, pins=None, items=None, header="board,item", **settings):
     np.save(folder / "features.npy", features)
     given = {"features": str(folder / "features.npy"), "items": items}
     if labels is not None:
         given["items"] = write_csv(folder / "items.csv", "id,label", enumerate(labels))
     if pins is not None:
-        given["pins"] = write_csv(folder / "pins.csv", "board,item", pins)
+        given["pins"] = write_csv(folder / "pins.csv", header, pins)
     return mtl.run({"output": str(folder / "index.zarr"), "input": given, **settings})["output"]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 
 import mtl
 from mtl.cli import main
+from mtl.embedding.projection import project_rows
 from mtl.evaluation.measures import mean_average_precision
 from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
 
@@ -104,7 +106,9 @@ def test_full_depth_on_a_correlation_graph_index(tmp_path):
 def test_held_out_boards_show_the_gain_from_pins(pinned):
     found = scores(pinned)["pins"]
     assert "hold-out variant" in found["basis"]
-    assert found["boards"] == 40
+    assert (found["boards"], found["held_out"]) == (40, "boards")
+    assert list(found["systems"]) == ["popular", "content", "co_pins", "before", "after"]
+    assert found["systems"]["co_pins"]["new"]["mean"] == found["systems"]["content"]["new"]["mean"]
     assert found["recall"]["after"] > found["recall"]["before"] > found["recall"]["baseline"]
 
 
@@ -126,3 +130,52 @@ def test_the_index_s_own_pins_never_score_it(tmp_path):
     assert "only repeat" in found["basis"]
     assert found["boards"] == 8
     assert found["recall"]["after"] < 15
+
+
+def test_python_gives_what_the_command_prints(pinned, labelled):
+    assert asdict(mtl.evaluate(Path(pinned))) == scores(pinned)
+    found = mtl.evaluate(mtl.open_index(labelled), depth=20)
+    assert isinstance(found, mtl.Scores)
+    assert asdict(found) == scores(labelled, "--depth", "20")
+    with pytest.raises(mtl.InputError, match="depth must be"):
+        mtl.evaluate(labelled, depth=0)
+
+
+def test_content_alone_owes_nothing_to_the_projection(tmp_path):
+    index = build(tmp_path, FEATURES, pins=themed_boards(LABELS), embed={"method": "pca", "dimensions": 1})
+    tomorrow = themed_boards(LABELS, 30, seed=1)
+    systems = mtl.evaluate(index, pins=write_csv(tmp_path / "p.csv", "board,item", tomorrow)).pins.systems
+    lists, boards = mtl.rerank(FEATURES, method="none")[0][:, 1:11], np.array(tomorrow)[:, 1].astype(int).reshape(30, 6)
+    expected = 100 * np.mean([len(set(lists[item]) & set(board)) / 5 for board in boards for item in board])
+    assert systems["content"].recall.mean == pytest.approx(expected)
+    assert systems["before"].recall.mean != pytest.approx(expected)
+
+
+@pytest.mark.parametrize("labelled_today", [150, 0])
+def test_items_that_trained_a_kept_projection_are_not_scored(tmp_path, labelled_today):
+    noise, labels = np.random.default_rng(1).normal(size=(300, 200)), np.arange(300) % 4
+    index = build(tmp_path, noise, labels, embed={"method": "fda", "dimensions": 3, "eta": 0.1})
+    settings = mtl.open_index(index).config
+    everyone = write_csv(tmp_path / "all.csv", "id,label", enumerate(labels))
+    today = [*labels[:labelled_today], *[""] * (292 - labelled_today), *labels[292:]]
+    write_csv(tmp_path / "items.csv", "id,label", enumerate(today))
+    mtl.run(settings, refresh=True)
+    change = mtl.evaluate(index, labels=everyone).labels.measures["precision@10"]
+    assert change.after == pytest.approx(change.baseline, abs=change.after_margin)
+
+
+def test_the_published_pipeline_runs_from_its_config(tmp_path):
+    np.save(tmp_path / "features.npy", FEATURES)
+    items = write_csv(tmp_path / "items.csv", "id,label", enumerate(LABELS))
+    pins = write_csv(tmp_path / "pins.csv", "board,item", themed_boards(LABELS))
+    config, output = Path(__file__).parents[2] / "configs" / "published-pipeline.toml", str(tmp_path / "index")
+    files = ["--features", str(tmp_path / "features.npy"), "--items", items, "--pins", pins, "--output", output]
+    result = CliRunner().invoke(main, ["run", str(config), *files, "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    assert "no effect" not in result.stderr
+    stages = [stage["name"] for stage in json.loads(result.stdout)["stages"]]
+    assert stages[stages.index("side") : -1] == ["side", "fit", "embed", "neighbors", "graph", "components", "rerank"]
+    index = mtl.open_index(output)
+    embedded = project_rows(index.built.projections[0], FEATURES)
+    assert index.built.projections[0].method == "lfda-side"
+    assert (index.neighbors[:] == mtl.rerank(embedded, method="correlation-graph", variant="paper")[0]).all()

@@ -8,26 +8,15 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
 from mtl.evaluation import by_labels
-from mtl.evaluation.by_pins import draw_trials, score_by_pins
 from mtl.evaluation.change import Change
-from mtl.evaluation.holdout import hold_out_items, split_pins
-from mtl.evaluation.lists import ListView
+from mtl.evaluation.holdout import hold_out_items
 from mtl.evaluation.measures import Chance, Hits, mean_average_precision, precision_at
-from mtl.model import Order, Pins, Texts
+from mtl.model import Texts
+from tests.evaluation.simulated import lots, view
 
 
 def random_lists(count, rng):
     return np.argsort(rng.random((count, count)) - np.eye(count), axis=1)
-
-
-def view(lists, rows=None):
-    order = Order.of(np.arange(len(lists)) if rows is None else rows)
-    return ListView(order.positions[np.asarray(lists)[order.rows]], order)
-
-
-def pins_of(*boards):
-    item, board = np.array(sorted((item, n) for n, items in enumerate(boards) for item in items), np.int32).T
-    return Pins(item, board, None, len(boards), 0)
 
 
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=12), st.integers(1, 12), st.integers(0, 99))
@@ -80,7 +69,7 @@ def test_a_sample_brackets_the_whole_in_any_stored_order(monkeypatch):
     lists, labels = random_lists(600, rng)[:, :50], rng.integers(3, size=600) // 2
     monkeypatch.setattr(by_labels, "MAX_QUERIES", 150)
     views = view(lists), view(lists, rng.permutation(600))
-    scores, _ = by_labels.score_by_labels(views, labels, Texts.of("ab"), np.zeros(600, bool), 50, "", 0)
+    scores, _ = by_labels.score_by_labels(views, None, labels, Texts.of("ab"), np.zeros(600, bool), 50, "", lots(600), 0)
     found = scores.measures["map"]
     assert (scores.queries, scores.population, found.before) == (150, 600, found.after)
     assert 0 < abs(found.after - mean_average_precision(lists, labels)) < found.after_margin < 5
@@ -91,7 +80,7 @@ def test_training_items_leave_the_lists_and_others_fill_up(count, size, seed):
     rng = np.random.default_rng(seed)
     lists, trained = random_lists(count, rng)[:, :size], np.r_[False, rng.random(count - 1) < 0.5]
     depth, views = min(size, (~trained).sum()), (view(lists), view(lists))
-    _, judged = by_labels.score_by_labels(views, np.zeros(count, int), Texts.of("a"), trained, depth, "", 0)
+    _, judged = by_labels.score_by_labels(views, None, np.zeros(count, int), Texts.of("a"), trained, depth, "", lots(count), 0)
     assert judged.queries.tolist() == np.flatnonzero(~trained).tolist()
     for query, scored in zip(judged.queries, judged.lists[1].tolist(), strict=True):
         remaining = [row for row in lists[query] if not trained[row]][:depth]
@@ -99,26 +88,9 @@ def test_training_items_leave_the_lists_and_others_fill_up(count, size, seed):
         assert len(set(scored) & set(judged.queries)) == depth
 
 
-def test_board_recall_baseline_and_coverage_by_hand():
-    before, after = [[row, (row + 1) % 5] for row in range(5)], [[0, 2], [1, 0], [2, 0], [3, 1], [4, 0]]
-    trials, known = draw_trials(pins_of([0, 2], [1, 3, 4], [4]), 5, 0), pins_of([3, 4], [3, 4], [3])
-    scores = score_by_pins((view(before), view(after, np.arange(5)[::-1])), trials, known, "")
-    assert (scores.boards, scores.queries) == (2, 5)
-    assert (scores.recall.before, scores.recall.after, scores.recall.baseline) == pytest.approx((100 / 6, 400 / 6, 50))
-    assert scores.coverage == {"before": 100, "after": 60, "baseline": 40}
-
-
-def test_pins_that_the_index_saw_are_not_queries():
-    seen = pins_of([0, 1, 2], [3, 4, 5])
-    grown, cut_short, new = [0, 1, 2, 6], [3, 4], [0, 1, 3]
-    trials = draw_trials(pins_of(grown, cut_short, new), 7, 0, seen)
-    assert sorted((t.members.tolist(), sorted(t.queries)) for t in trials) == [(grown, [6]), (new, new)]
-
-
-def test_half_the_labels_and_a_fifth_of_the_boards_are_held_out():
-    labels = np.repeat([-1, 0, 1], [30, 50, 10])
-    assert np.bincount(labels[hold_out_items(labels, 0)]).tolist() == [25, 5]
-    kept, held = split_pins(pins_of(*np.arange(30).reshape(10, 3)), 0)
-    assert (kept.boards, held.boards) == (8, 2)
-    assert sorted([*kept.item, *held.item]) == list(range(30))
-    assert np.bincount(held.board).tolist() == [3, 3]
+def test_half_of_each_class_is_held_out_in_any_row_order():
+    labels, order = np.repeat([-1, 0, 1, 2], [30, 50, 9, 7]), np.random.default_rng(0).permutation(96)
+    held = hold_out_items(labels, lots(96), 0)
+    assert np.abs(np.bincount(labels[held]) - [25, 4.5, 3.5]).max() <= 0.5
+    renumbered = np.array([2, 0, 1, -1])[labels]
+    assert (hold_out_items(renumbered[order], lots(96)[order], 0) == held[order]).all()

@@ -33,9 +33,9 @@ def full(tmp_path_factory):
     for row in range(len(LABELS)):
         if row % 3:
             Image.new("RGB", (300, 200), (60 * LABELS[row], 90, 200)).save(folder / f"{row}.png")
-    rows = [(f"<b>{row}</b>", NAMES[label], f"{row}.png") for row, label in enumerate(LABELS)]
+    rows = [(f"<b>{row}</b>", NAMES[label], f"{row}.png", NAMES[row % 4] * (row % 5 > 0)) for row, label in enumerate(LABELS)]
     pins = [(board, f"<b>{item}</b>") for board, item in themed_boards(LABELS, 60)]
-    items = write_csv(folder / "items.csv", "id,label,image", rows)
+    items = write_csv(folder / "items.csv", "id,label,image,title", rows)
     index = build(folder, FEATURES, pins=pins, items=items, embed={"method": "pca", "dimensions": 4})
     return mtl.open_index(index), report(index, folder / "report.html")
 
@@ -49,11 +49,36 @@ def test_the_page_shows_the_index_s_lists_and_measures(browser, full):
     assert select(browser, "section", "node.id") == select(browser, "nav a", "node.hash.slice(1)")
     assert len(select(browser, "#graph img")) == len(select(browser, "#collection img")) == 2
     assert "neighbors" in select(browser, ".stages .name")
-    cards = select(browser, ".example .card", "[+node.title.match(/\\d+/)[0], node.classList.contains('hit')]")
+    cards = select(browser, "#changed .card", "[+node.title.match(/\\d+/)[0], node.classList.contains('hit')]")
     for query, *others in np.array(cards).reshape(-1, 21, 2):
         rows, hits = np.array(others).T
         assert rows[10:].tolist() == index.neighbors[query[0]][1:11].tolist()
         assert (hits == (LABELS[rows] == LABELS[query[0]])).all()
+
+
+def test_the_first_screen_sets_the_index_beside_the_co_pin_baseline(browser, full):
+    index, page = full
+    browser.get(page.as_uri())
+    systems = mtl.evaluate(index).pins.systems
+    for name in ("after", "co_pins"):
+        one = systems[name]
+        expected = [f"{value:.1f}" for value in (one.recall.mean, one.tail.mean, one.new.mean, one.spread)]
+        assert select(browser, f".versus .{name} .value") == expected
+    assert select(browser, ".versus .co_pins", "node.getBoundingClientRect().bottom")[0] < 600
+
+
+def test_a_shop_s_examples_are_what_its_users_get(browser, tmp_path):
+    rows = [(row, f"Thing {row}", row % 2) for row in range(120)]
+    pins = [(board, item) for board, item in themed_boards(LABELS, 60) if item >= 10]
+    index = build(tmp_path, FEATURES, pins=pins, items=write_csv(tmp_path / "items.csv", "id,title,eligible", rows))
+    browser.get(report(index, tmp_path / "report.html").as_uri())
+    assert select(browser, "#shown h3")[::3] == ["Most pinned", "Never pinned, as a new item is"]
+    counts = np.bincount([item for _, item in pins])
+    assert select(browser, ".query figcaption")[0].startswith(f"{counts.max()} pins")
+    examples = select(browser, ".example", "[...node.querySelectorAll('.title')].map(one => one.textContent)")
+    assert len(examples) == 12
+    for query, *others in examples:
+        assert others[10:] == [f"Thing {item}" for item, _ in mtl.open_index(index).query(query.split()[1])]
 
 
 def test_markup_is_text_and_nothing_is_fetched(browser, full):
@@ -61,6 +86,7 @@ def test_markup_is_text_and_nothing_is_fetched(browser, full):
     assert browser.title.endswith("/index.zarr: mtl report")
     assert set(select(browser, ".classes .name")) == {*NAMES[:3], "long" * 30 + "…"}
     assert all(text.startswith("<b>") for text in select(browser, ".card .id"))
+    assert set(select(browser, ".card .title")) == {*NAMES[:3], "long" * 30 + "…"}
     assert not select(browser, "script, .card b")
     assert set(select(browser, "img", "node.src.startsWith('data:') && node.naturalWidth > 0")) == {True}
     assert select(browser, ".card img", "node.naturalWidth")[0] == 144
