@@ -82,7 +82,9 @@ def score_by_pins(
 
 def _compared(theirs: list[Array], ours: list[Array], neighbors: Array, count: int) -> SystemScores:
     tail, new = (Score.of(a, b) if len(a) else None for a, b in zip(theirs[1:], ours[1:], strict=True))
-    return SystemScores(Score.of(theirs[0], ours[0]), tail, new, 100 * len(np.unique(neighbors[neighbors >= 0])) / count)
+    return SystemScores(
+        Score.of(theirs[0], ours[0]), tail, new, 100 * len(np.unique(neighbors[neighbors >= 0])) / count
+    )
 
 
 class _Judge:
@@ -94,7 +96,9 @@ class _Judge:
         self.trial = np.repeat(np.arange(len(trials)), [len(trial.queries) for trial in trials])
         self.pairs = np.sort(np.concatenate([self._pair(number, one.members) for number, one in enumerate(trials)]))
         self.mates = np.array([len(trial.members) - 1 for trial in trials])[self.trial]
-        self.tail_mates = np.array([(~is_head[trial.members]).sum() for trial in trials])[self.trial] - ~is_head[queries]
+        self.tail_mates = (
+            np.array([(~is_head[trial.members]).sum() for trial in trials])[self.trial] - ~is_head[queries]
+        )
         self.is_usual, self.is_new = ~exam.made_new[queries], is_new[queries]
 
     def recalls(self, neighbors: Array) -> list[Array]:

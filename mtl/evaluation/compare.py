@@ -37,7 +37,9 @@ def compare(
     if not features.has_features:
         raise InputError("compare needs input.features, not a matrix or ranked lists")
     if labels is None or np.count_nonzero(labels >= 0) < 4:
-        raise InputError("compare needs a label for at least four items", "give them in the label column of input.items")
+        raise InputError(
+            "compare needs a label for at least four items", "give them in the label column of input.items"
+        )
     count, width = features.values.shape
     labelled = len(training_set("fda", count, labels, None).rows)
     train = min(train, labelled // 2, max(_SPLIT_VALUES // (2 * width), 25))

@@ -28,7 +28,7 @@ def item_lots(catalogue: Catalogue) -> Array:
 
 def draws(lots: Array, purpose: str, seed: int) -> Array:
     """Hashes hashed again (by SplitMix64's finaliser), so that no two choices agree, here or within a build."""
-    mixed = lots.astype(np.uint64) ^ np.uint64(xxh3_64_intdigest(purpose, seed))
+    mixed = lots.astype(np.uint64) ^ np.uint64(xxh3_64_intdigest(purpose.encode(), seed))
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
     return mixed ^ mixed >> np.uint64(31)

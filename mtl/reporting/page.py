@@ -54,7 +54,11 @@ def _facts(index: Index) -> dict[str, str]:
         "Embedding": " / ".join(projection.summary for projection in built.projections),
         "Neighbours": f"{index.neighbors.shape[1]:,} for each item, {search}",
         "Re-ranking": settings.rerank.method,
-        "Pins": "none" if not index.pins else "used in re-ranking" if settings.rerank.uses_pins else "not used in re-ranking",
+        "Pins": "none"
+        if not index.pins
+        else "used in re-ranking"
+        if settings.rerank.uses_pins
+        else "not used in re-ranking",
     }
 
 

@@ -69,7 +69,9 @@ def test_a_sample_brackets_the_whole_in_any_stored_order(monkeypatch):
     lists, labels = random_lists(600, rng)[:, :50], rng.integers(3, size=600) // 2
     monkeypatch.setattr(by_labels, "MAX_QUERIES", 150)
     views = view(lists), view(lists, rng.permutation(600))
-    scores, _ = by_labels.score_by_labels(views, None, labels, Texts.of("ab"), np.zeros(600, bool), 50, "", lots(600), 0)
+    scores, _ = by_labels.score_by_labels(
+        views, None, labels, Texts.of("ab"), np.zeros(600, bool), 50, "", lots(600), 0
+    )
     found = scores.measures["map"]
     assert (scores.queries, scores.population, found.before) == (150, 600, found.after)
     assert 0 < abs(found.after - mean_average_precision(lists, labels)) < found.after_margin < 5
@@ -80,7 +82,9 @@ def test_training_items_leave_the_lists_and_others_fill_up(count, size, seed):
     rng = np.random.default_rng(seed)
     lists, trained = random_lists(count, rng)[:, :size], np.r_[False, rng.random(count - 1) < 0.5]
     depth, views = min(size, (~trained).sum()), (view(lists), view(lists))
-    _, judged = by_labels.score_by_labels(views, None, np.zeros(count, int), Texts.of("a"), trained, depth, "", lots(count), 0)
+    _, judged = by_labels.score_by_labels(
+        views, None, np.zeros(count, int), Texts.of("a"), trained, depth, "", lots(count), 0
+    )
     assert judged.queries.tolist() == np.flatnonzero(~trained).tolist()
     for query, scored in zip(judged.queries, judged.lists[1].tolist(), strict=True):
         remaining = [row for row in lists[query] if not trained[row]][:depth]

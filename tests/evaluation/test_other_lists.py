@@ -23,7 +23,7 @@ def own_rows(index, first=1):
 
 def test_the_index_s_export_scores_as_the_index_does(index, tmp_path):
     exported = str(tmp_path / "lists.csv")
-    assert CliRunner().invoke(main, ["export", index, "--output", exported, "--top", "10"]).exit_code == 0
+    assert CliRunner().invoke(main, ["export", index, exported, "--top", "10"]).exit_code == 0
     found = mtl.evaluate(index, lists=exported)
     assert found.pins.systems["lists"] == found.pins.systems["after"]
     assert "flattered" in found.pins.basis

@@ -40,7 +40,9 @@ def read(tmp_path):
 
 def orders(timed):
     """Rows of board, item, user and perhaps time: 200 orders by 50 users, one a day."""
-    rows = [(board, item, f"u{row // 6 % 50}", day(row // 6)) for row, (board, item) in enumerate(themed_boards(LABELS))]
+    rows = [
+        (board, item, f"u{row // 6 % 50}", day(row // 6)) for row, (board, item) in enumerate(themed_boards(LABELS))
+    ]
     return ("board,item,user,time", rows) if timed else ("board,item,user", [row[:3] for row in rows])
 
 

@@ -33,7 +33,10 @@ def full(tmp_path_factory):
     for row in range(len(LABELS)):
         if row % 3:
             Image.new("RGB", (300, 200), (60 * LABELS[row], 90, 200)).save(folder / f"{row}.png")
-    rows = [(f"<b>{row}</b>", NAMES[label], f"{row}.png", NAMES[row % 4] * (row % 5 > 0)) for row, label in enumerate(LABELS)]
+    rows = [
+        (f"<b>{row}</b>", NAMES[label], f"{row}.png", NAMES[row % 4] * (row % 5 > 0))
+        for row, label in enumerate(LABELS)
+    ]
     pins = [(board, f"<b>{item}</b>") for board, item in themed_boards(LABELS, 60)]
     items = write_csv(folder / "items.csv", "id,label,image,title", rows)
     index = build(folder, FEATURES, pins=pins, items=items, embed={"method": "pca", "dimensions": 4})
