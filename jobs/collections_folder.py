@@ -12,7 +12,7 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.evaluation.measures import Hits
 from mtl.inputs.items import read_items
-from mtl.inputs.matrices import read_features
+from mtl.inputs.new_items import read_features
 from mtl.inputs.sources import locate
 from mtl.model import Array
 

@@ -19,7 +19,7 @@ def query(location: str, ids: tuple[str, ...], features: tuple[str, ...], top: i
     if ids:
         answers = [(item, index.query(item, top)) for item in ids]
     else:
-        from mtl.inputs.matrices import read_features
+        from mtl.inputs.new_items import read_features
 
         if len(features) != len(index.spaces):
             raise click.UsageError(f"give --features once for each of the index's {len(index.spaces)} descriptors")

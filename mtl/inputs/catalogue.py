@@ -8,10 +8,10 @@ from mtl.model import Catalogue, Pins, Table, Texts
 from mtl.runtime.workspace import Workspace
 
 
-def ingest_items(work: Workspace, source: Source, columns: Columns) -> Catalogue:
-    from mtl.inputs.items import read_items
+def ingest_items(work: Workspace, source: Source, columns: Columns) -> tuple[Catalogue, str]:
+    from mtl.inputs.items import read_listing
 
-    return read_items(source, columns)
+    return read_listing(source, columns)
 
 
 def ingest_pins(
@@ -33,6 +33,10 @@ def ingest_blocked(work: Workspace, source: Source, ids: Texts, columns: Columns
 
     pairs = read_blocked(source, ids, columns)
     return pairs if len(pairs) else None
+
+
+def merge_pairs(work: Workspace, some: Table | None, others: Table) -> Table:
+    return others[:] if some is None else np.union1d(some[:], others[:])
 
 
 def number_items(work: Workspace, count: int) -> Catalogue:

@@ -7,6 +7,8 @@ import numpy as np
 
 from mtl.errors import InputError
 from mtl.inputs import limits
+from mtl.inputs.content import check_content, matrix_sketches, sketches
+from mtl.inputs.short_lists import check_padding, complete_lists
 from mtl.model import spans
 
 Kind = Literal["features", "distances", "similarities", "lists"]
@@ -34,10 +36,7 @@ def check_shape(name: str, kind: Kind, rows: int, width: int) -> None:
         raise InputError(f"{name}: has {rows:,} rows; the limit is {limits.MAX_ITEMS:,}")
     if kind == "features":
         check_dimensions(name, width)
-    elif kind == "lists":
-        if width > rows:
-            raise InputError(f"{name}: has {rows:,} lists of {width:,} items, but every item needs a list of its own")
-    elif rows != width:
+    elif kind != "lists" and rows != width:
         raise InputError(f"{name}: has {rows:,} rows of {width:,} values, but a matrix of {kind} is square")
 
 
@@ -101,8 +100,8 @@ def check_direction(name: str, kind: Kind, far: int, rows: int) -> None:
 
 
 def checked_lists(block: np.ndarray, first_row: int, items: int, place: Place) -> np.ndarray:
-    """Ranked lists with each item first in its own. A list that lacked its item loses its last entry."""
-    wrong = ~((block >= 0) & (block < items))
+    """Ranked lists with each item first in its own, and any -1 last. A full list that lacked its item loses its end."""
+    wrong = ~((block >= -1) & (block < items))
     if block.dtype.kind == "f":
         wrong |= block != np.floor(block)
     if wrong.any():
@@ -110,18 +109,20 @@ def checked_lists(block: np.ndarray, first_row: int, items: int, place: Place) -
         raise InputError(f"{place(int(row))}: {block[row, column]:.10g} is not a row number from 0 to {items - 1}")
     lists = block.astype(np.int32)
     ordered = np.sort(lists, axis=1)
-    if (repeats := ordered[:, 1:] == ordered[:, :-1]).any():
+    if (repeats := (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
         row, column = np.argwhere(repeats)[0]
         first, second = np.flatnonzero(lists[row] == ordered[row, column])[:2] + 1
         raise InputError(f"{place(int(row))}: an item appears twice, in places {first} and {second}")
+    if ordered[:, 0].min() < 0:
+        lists = np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable"), axis=1)
     own = np.arange(first_row, first_row + len(lists), dtype=np.int32)[:, None]
     dropped = lists == own
     dropped[:, -1] |= ~dropped.any(axis=1)
     return np.hstack([own, lists[~dropped].reshape(len(lists), lists.shape[1] - 1)])
 
 
-def checked_array(values: Any, kind: Kind = "features", name: str | None = None) -> np.ndarray:
-    """An array in memory, checked and converted as a file of that kind would be."""
+def checked_array(values: Any, kind: Kind = "features", name: str | None = None, queries: bool = False) -> np.ndarray:
+    """An array in memory, checked and converted as a file of that kind would be. `queries` may all be alike."""
     name = name or kind
     if hasattr(values, "toarray"):
         raise InputError(f"{name}: is a sparse matrix; {DENSE_ADVICE}")
@@ -138,13 +139,22 @@ def checked_array(values: Any, kind: Kind = "features", name: str | None = None)
         return f"{name}, row {row}"
 
     if kind == "lists":
-        return checked_lists(array, 0, len(array), place)
+        values = checked_lists(array, 0, len(array), place)
+        check_content(sketches(array), place)
+        if values.min() >= 0:
+            return values
+        return complete_lists(values, check_padding(name, (values >= 0).sum(axis=1)), slice(0, len(values)))[0]
     if kind == "features":
         if len(bad := invalid_rows(array)):
             raise InputError(f"{place(int(bad[0]))}: {why_invalid(array[bad[0]])}")
-        return np.ascontiguousarray(array, stored_dtype(array.dtype))
+        values = np.ascontiguousarray(array, stored_dtype(array.dtype))
+        if not queries:
+            check_content(sketches(values), place)
+        return values
     distances = np.ascontiguousarray(checked_distances(array, kind, place))
-    far = sum(int(far_from_themselves(distances[rows], rows.start).sum()) for rows in spans(len(array), 256))
+    blocks = list(spans(len(array), 256))
+    check_content(np.concatenate([matrix_sketches(distances[rows], rows.start) for rows in blocks]), place)
+    far = sum(int(far_from_themselves(distances[rows], rows.start).sum()) for rows in blocks)
     check_direction(name, kind, far, len(array))
     return distances
 

@@ -1,6 +1,7 @@
 """From the configured files to descriptors, a catalogue and pins that all speak of the same rows."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from mtl.config import Columns, Config, Input
 from mtl.errors import InputError
-from mtl.inputs.catalogue import arrange_items, ingest_blocked, ingest_items, ingest_pins, number_items
+from mtl.inputs.catalogue import arrange_items, ingest_blocked, ingest_items, ingest_pins, merge_pairs, number_items
 from mtl.inputs.checks import Kind
 from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
 from mtl.inputs.matrices import peek
@@ -41,10 +42,7 @@ class Collection:
         return {key: [source.describe() for source in found] for key, found in self.sources.items()}
 
     def check_unchanged(self) -> None:
-        """Raise if an input was touched since it was hashed. No content is read."""
-        for found in self.sources.values():
-            for source in found:
-                source.check_unchanged()
+        """Nothing: each input was checked while it was read, and that snapshot is what gets published."""
 
 
 def descriptor_shapes(given: Input) -> list[tuple[int, int, np.dtype]]:
@@ -57,15 +55,35 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
     given = config.input
     metrics: list[Any] = [*config.neighbors.metrics(len(given.features))] if given.features else []
     metrics += ["precomputed"] * len(given.distances + given.similarities) + ["lists"] * len(given.lists)
-    sources = _find_sources(given)
-    items = None
+    for kind in KINDS:
+        for url in getattr(given, kind):
+            peek(locate(url), kind, given.columns)  # refuses a wrong shape before gigabytes are hashed
+    for url in filter(None, (given.pins, given.blocked)):
+        locate(url)
+    sources: dict[str, list[Source]] = {}
+
+    def source(key: str, url: str) -> Source:
+        """Each input is hashed just before it is read, so that a feed may go on while the others are read."""
+        sources.setdefault(key, []).append(hashed(locate(url)))
+        return sources[key][-1]
+
+    items, unordered = None, ""
     if given.items:
-        items = run_stage("items", ingest_items, sources["items"][0], _only(given.columns, *ITEM_COLUMNS))
-    descriptors = _ingest(given, sources, items, run_stage)
+        items, unordered = run_stage(
+            "items", ingest_items, source("items", given.items), _only(given.columns, *ITEM_COLUMNS)
+        )
+    descriptors = _ingest(given, source, None if unordered else items, run_stage)
     items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
+    if unordered and (bare := [name for name, descriptor in descriptors if not descriptor.ids]):
+        raise InputError(f"{items_name}: {unordered}, so it cannot say which item each row of {bare[0]} is")
     ids_name, ids = _choose_ids(descriptors, items, items_name)
     if ids is None and given.columns.id != "id":
         raise InputError(f"{ids_name}: has no column {given.columns.id!r}, which input.columns.id names")
+    for name, descriptor in descriptors:
+        if descriptor.doubt:
+            from mtl.inputs.items import check_doubtful_ids
+
+            check_doubtful_ids(name, *descriptor.doubt, ids)
     if ids is None:
         items = run_stage("items", number_items, len(descriptors[0][1].values))
         ids = items.ids
@@ -74,30 +92,25 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
     if items is None or items.ids is not ids or dropped:
         items = run_stage("items", arrange_items, items, ids, dropped)
     spaces = []
-    for (_, descriptor), own, metric in zip(descriptors, rows, metrics, strict=True):
+    for (name, descriptor), own, metric in zip(descriptors, rows, metrics, strict=True):
         if dropped or not np.array_equal(own, np.arange(len(own))):
+            if metric == "lists":
+                raise InputError(f"{name}: its lines are in another order than the items of {ids_name}")
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
         spaces.append(Space(descriptor.values, metric))
     if given.blocked:
-        blocked = run_stage("items", ingest_blocked, sources["blocked"][0], items.ids, _only(given.columns, "item"))
+        blocked = run_stage(
+            "items", ingest_blocked, source("blocked", given.blocked), items.ids, _only(given.columns, "item")
+        )
         items = replace(items, blocked=blocked)
+    if len(descriptors) == 1 and (fillers := descriptors[0][1].fillers) is not None:
+        items = replace(items, blocked=run_stage("items", merge_pairs, items.blocked, fillers))
     pins = None
     if given.pins:
         settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days, given.half_life_days
-        pins = run_stage("pins", ingest_pins, sources["pins"][0], items.ids, *settings)
+        pins = run_stage("pins", ingest_pins, source("pins", given.pins), items.ids, *settings)
     pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
     return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
-
-
-def _find_sources(given: Input) -> dict[str, list[Source]]:
-    urls = {kind: getattr(given, kind) for kind in KINDS} | {
-        key: [getattr(given, key)] for key in ("items", "pins", "blocked")
-    }
-    located = {key: [locate(str(url)) for url in found] for key, found in urls.items() if any(found)}
-    for kind in KINDS:
-        for location in located.get(kind, ()):
-            peek(location, kind, given.columns)  # refuses a wrong shape before gigabytes are hashed
-    return {key: [hashed(location) for location in found] for key, found in located.items()}
 
 
 def _only(columns: Columns, *roles: str) -> Columns:
@@ -106,12 +119,13 @@ def _only(columns: Columns, *roles: str) -> Columns:
 
 
 def _ingest(
-    given: Input, sources: dict[str, list[Source]], items: Catalogue | None, run_stage: RunStage
+    given: Input, find_source: Callable[[str, str], Source], items: Catalogue | None, run_stage: RunStage
 ) -> list[tuple[str, Ingested]]:
     columns = _only(given.columns, *ITEM_COLUMNS, "item", "features")
     descriptors: list[tuple[str, Ingested]] = []
     for kind in KINDS:
-        for source in sources.get(kind, ()):
+        for url in getattr(given, kind):
+            source = find_source(kind, url)
             if kind == "features":
                 result = run_stage("ingest", ingest_features, source, columns, given.max_invalid_rows)
             elif kind == "lists":
@@ -133,7 +147,7 @@ def _choose_ids(
     if items and ids:
         from mtl.inputs.items import check_coverage
 
-        check_coverage(items_name, items.ids, ids, name)
+        check_coverage(items_name, items, ids, name)
     return name, ids
 
 

@@ -1,36 +1,147 @@
-"""Which columns of a table are features."""
+"""Which columns of a table are features, and which is the id."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs.checks import check_dimensions
-from mtl.inputs.records import find_column
-from mtl.inputs.roles import ITEM_COLUMNS
-from mtl.inputs.sheets import plain
+from mtl.inputs.checks import check_dimensions, stored_dtype
+from mtl.inputs.ids import NULLS, is_text
+from mtl.inputs.numbers import VECTOR, decimal_mark, is_list, is_number, is_spark_vector, is_value, vector_lengths
+from mtl.inputs.readers import Reader
+from mtl.inputs.records import id_from_index
+from mtl.inputs.roles import COUNTERS, ID_NAME, ITEM_COLUMNS, find_all, find_column, names_of, plain
 
-PANDAS_INDEX = {"", "indexlevel0", "unnamed:0"}
+AMOUNT = re.compile(
+    r"\W{0,3}\d[\d\s.,']*(\W{0,2}|\s[a-zA-Z]{1,3})"
+)  # $5, 12 % and 3 kg are spoilt numbers, not remarks
 
 
-def choose_columns(name: str, header: Sequence[str], columns: Columns) -> tuple[int | None, list[int]]:
-    """The position of the id, if there is one, and those of the features."""
-    names = [plain(cell) for cell in header]
-    taken = {role: find_column(name, header, role, columns) for role in ITEM_COLUMNS}
+@dataclass(frozen=True)
+class Layout:
+    """Columns by position. It is chosen from one file of a folder, and holds for all."""
+
+    names: tuple[str, ...]  # of every column
+    features: tuple[int, ...]
+    widths: tuple[int, ...]  # of each feature column: the length of its vectors, or 0 if it holds single numbers
+    id: int | None
+    doubtful: bool  # `id` only looks like the id
+    chosen: bool  # the features were named, so nothing was guessed
+
+    @property
+    def width(self) -> int:
+        return sum(max(1, width) for width in self.widths)
+
+
+def choose_columns(reader: Reader, columns: Columns) -> Layout:
+    name, names = reader.name, reader.names
+    taken = {role: find_column(name, names, *names_of(role, columns)) for role in (*ITEM_COLUMNS, "item")}
     # The pins' name for an item is an id too, and must not pass for a feature when it is a number.
-    id_column = taken["id"] if taken["id"] is not None else find_column(name, header, "item", columns)
+    id_column = next((at for at in (taken["id"], taken["item"]) if at is not None), None)
+    id_column = id_from_index(reader) if id_column is None else id_column
     if columns.features:
-        positions = {cell: position for position, cell in enumerate(names)}
-        if missing := [wanted for wanted in columns.features if plain(wanted) not in positions]:
-            raise InputError(f"{name}: has no column {missing[0]!r}, which input.columns.features names")
-        return id_column, [positions[plain(wanted)] for wanted in columns.features]
-    others = {id_column, *taken.values()}
-    features = [at for at, cell in enumerate(names) if at not in others and cell not in PANDAS_INDEX]
-    check_dimensions(name, len(features))
-    if not features:
-        raise InputError(f"{name}: has no column of features among {', '.join(map(repr, header[:12]))}")
-    if like_ids := [header[at] for at in features if header[at].lower().endswith(("_id", " id", "-id"))]:
+        found = find_all(names, columns.features)
+        if None in found:
+            missing = columns.features[found.index(None)]
+            raise InputError(f"{name}: has no column {missing!r}, which input.columns.features names")
+        free = [at for at in found if at is not None]
+    else:
+        roles = {id_column, *taken.values()}
+        free = [at for at in range(reader.stored) if at not in roles]
+    check_dimensions(name, len(free))
+    unsure = [at for at in free if not pa.types.is_floating(reader.types[at])]
+    if len(unsure) > 64 and not reader.delimiter:  # each open column of Parquet costs megabytes
+        unsure = [at for at in unsure if not _holds_numbers(reader.types[at]) or plain(names[at]) in COUNTERS]
+    head = dict(zip(unsure, reader.head(unsure), strict=True))
+    widths = {at: _width(reader.types[at], head.get(at)) for at in free}
+    if columns.features:
+        if wrong := [at for at in free if widths[at] is None and not is_text(reader.types[at])]:
+            raise InputError(f"{name}: column {names[wrong[0]]!r} holds {reader.types[wrong[0]]}, not numbers")
+        return Layout(tuple(names), tuple(free), tuple(widths[at] or 0 for at in free), id_column, False, True)
+    features = _features(reader, widths, head)
+    doubt = None if id_column is not None else _likeliest_id(reader, sorted(set(free) - set(features)), head)
+    sizes = tuple(widths[at] or 0 for at in features)
+    return Layout(tuple(names), tuple(features), sizes, id_column if doubt is None else doubt, doubt is not None, False)
+
+
+def number_format(reader: Reader, features: list[int]) -> tuple[np.dtype, str]:
+    """The type that holds these columns' values, and their decimal mark."""
+    if reader.delimiter:
+        cells = [cell for column in reader.head(features) for cell in column.to_pylist() if not VECTOR.fullmatch(cell)]
+        return np.dtype(float), decimal_mark(reader.name, reader.delimiter, cells)
+    kinds = {kind.value_type if is_list(kind) else kind for kind in {reader.types[at] for at in features}}
+    exact = all(_holds_numbers(kind) and not pa.types.is_decimal(kind) for kind in kinds)
+    dtypes = [pa.array([], kind).to_numpy(zero_copy_only=False).dtype for kind in kinds] if exact else [np.dtype(float)]
+    return np.result_type(*map(stored_dtype, dtypes)), "."
+
+
+def _holds_numbers(kind: pa.DataType) -> bool:
+    return any(
+        test(kind) for test in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    )
+
+
+def _width(kind: pa.DataType, head: pa.Array | None) -> int | None:
+    """The usual length of a column's vectors, 0 for single numbers, or None for anything else."""
+    if head is None or _holds_numbers(kind):
+        return 0
+    if is_text(kind):
+        cells = [cell for cell in head.to_pylist() if cell and cell not in NULLS]
+        if 2 * sum(bool(VECTOR.fullmatch(cell)) for cell in cells) <= len(cells):
+            numbers = sum(bool(is_number(cell) or AMOUNT.fullmatch(cell)) for cell in cells)
+            return 0 if not len(head) or (cells and 2 * numbers >= len(cells)) else None
+    elif not (is_spark_vector(kind) or (is_list(kind) and _holds_numbers(kind.value_type))):
+        return None
+    lengths = vector_lengths(head)
+    return Counter(lengths[lengths > 0].tolist()).most_common(1)[0][0] if lengths.any() else None
+
+
+def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.Array]) -> list[int]:
+    """The only column of vectors, beside which the others describe the item; or else the columns of numbers."""
+    names, index = reader.names, set(reader.index if reader.has_header else ())
+    vectors = [at for at, width in widths.items() if width]
+    numbers = [at for at, width in widths.items() if width == 0 and at not in index and not ID_NAME.search(names[at])]
+    numbers = [at for at in numbers if not (plain(names[at]) in COUNTERS and at in head and _counts(head[at]))]
+    if len(vectors) > 1:
+        listed = ", ".join(names[at] for at in vectors)
+        raise InputError(f"{reader.name}: has several columns of lists ({listed}); choose with input.columns.features")
+    if vectors and len(numbers) > (widths[vectors[0]] or 0):
         raise InputError(
-            f"{name}: column {like_ids[0]!r} looks like an id, not a feature. Name it in input.columns.id, "
-            "or list the features in input.columns.features"
+            f"{reader.name}: has {len(numbers)} columns of numbers and the lists {names[vectors[0]]!r}; "
+            "choose with input.columns.features"
         )
-    return id_column, features
+    if vectors:
+        return vectors
+    # f7 among f0 to f15 is a feature even if it is empty or holds words, and reading it will name the fault.
+    stems = {stem for at in numbers if (stem := names[at].rstrip("0123456789")) != names[at]}
+    for at in (at for at, width in widths.items() if width is None and at not in index):
+        stem = names[at].rstrip("0123456789")
+        ends_line = not reader.has_header and at == reader.stored - 1 and not any(head[at].to_pylist())
+        if stem != names[at] and stem in stems and not ends_line:
+            numbers.append(at)
+    if not numbers:
+        raise InputError(f"{reader.name}: has no column of numbers or vectors among {str(names[:12])[:300]}")
+    return sorted(numbers)
+
+
+def _counts(head: pa.Array) -> bool:
+    """Whether the cells are whole numbers that do not repeat."""
+    cells = list(map(str, head.to_pylist()))
+    return all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
+
+
+def _likeliest_id(reader: Reader, unused: list[int], head: dict[int, pa.Array]) -> int | None:
+    """By its name; else a column of distinct codes; else one of distinct whole numbers, an index last."""
+
+    def holds_codes(at: int) -> bool:
+        cells = head[at].to_pylist() if at in head and is_text(head[at].type) else [None]
+        return len(set(cells)) == len(cells) > 1 and all(cell and not (is_value(cell) or " " in cell) for cell in cells)
+
+    by_name = [at for at in unused if ID_NAME.search(reader.names[at])]
+    counting = [at for at in unused if at in head and (at in reader.index or len(head[at]) > 4) and _counts(head[at])]
+    counting.sort(key=lambda at: at in reader.index or plain(reader.names[at]) in COUNTERS)
+    return next(iter([*by_name, *filter(holds_codes, unused), *counting]), None)

@@ -1,8 +1,10 @@
 """Ids as Arrow text: conversion, repeats and matching."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,14 @@ from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Place
 from mtl.model import Texts
+
+TEXT = pa.large_string()
+# How databases, pandas, JavaScript and spreadsheets write a missing value. R's NA is also a country and a region.
+SURE_NULLS = (r"\N", "NULL", "null", "(null)", "None", "nan", "NaN", "<NA>", "N/A", "n/a", "#N/A", "#REF!", "undefined")
+NULLS = (*SURE_NULLS, "NA")
+ROUNDED = "went through floating point, and may have lost digits; export the column as text or as integers"
+CODE = re.compile(rb"[\w-]+")
+VOCABULARY = 1000
 
 
 def to_texts(column: pa.Array | pa.ChunkedArray) -> Texts:
@@ -27,19 +37,98 @@ def from_texts(texts: Texts) -> pa.ChunkedArray:
     return pa.chunked_array([pa.LargeStringArray.from_buffers(len(texts), *buffers)])
 
 
-def as_text(values: Any, name: str) -> pa.ChunkedArray:
-    """Any column as text, with "" for a missing value. 7.0 is "7", as it was before a null made it a float."""
-    if isinstance(values, np.ndarray | list):
-        values = pa.array(values.tolist() if isinstance(values, np.ndarray) else values)
-    column = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def plain_values(column: pa.Array) -> pa.Array:
+    """The values behind a dictionary, a view or an extension type."""
+    if isinstance(column.type, pa.BaseExtensionType):
+        return plain_values(column.storage)
+    if pa.types.is_dictionary(column.type):
+        return plain_values(column.dictionary).take(column.indices)
+    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
+        return column.cast(TEXT if pa.types.is_string_view(column.type) else pa.large_binary())
+    return column
+
+
+def as_text(values: np.ndarray | Sequence[pa.Array], name: str) -> pa.ChunkedArray:
+    """An array, or the chunks of a column, as text, with "" for a missing value."""
+    if isinstance(values, np.ndarray):
+        values = [
+            pa.array(values.astype(values.dtype.newbyteorder("=")) if values.dtype.kind in "iuf" else values.tolist())
+        ]
+    return pa.chunked_array([_as_text(chunk, name).fill_null("") for chunk in values], TEXT)
+
+
+def _as_text(column: pa.Array, name: str) -> pa.Array:
+    kind = column.type
+    if pa.types.is_floating(kind):
+        # 7.0 is "7", as it was before a null made it a float.
+        numbers = column.to_numpy(zero_copy_only=False)
+        if len(large := numbers[np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)]):
+            raise InputError(f"{name}: {large[0]:.17g} {ROUNDED}")
+        whole = numbers == np.floor(numbers)
+        integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(TEXT)
+        return pc.if_else(whole, integers, pa.array(numbers, mask=whole | np.isnan(numbers)).cast(TEXT))
+    if pa.types.is_decimal(kind) and kind.scale > 0:
+        return pc.replace_substring_regex(column.cast(TEXT), r"\.0+$|E-\d+$", "")
     try:
-        if pa.types.is_floating(column.type):
-            column = pc.if_else(pc.is_nan(column), None, column)
-            if pc.all(pc.equal(pc.floor(column), column)).as_py():
-                column = column.cast(pa.int64())
-        return column.cast(pa.string()).fill_null("")
+        if kind != pa.binary(16):
+            return column.cast(TEXT)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(f"{name}: values of type {column.type} cannot serve as text") from None
+        pass
+    try:
+        cells = column.cast(pa.binary(16)).to_pylist()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(f"{name}: values of type {kind} cannot serve as text") from None
+    return pa.array(
+        [cell and (cell.decode() if CODE.fullmatch(cell) else str(UUID(bytes=cell))) for cell in cells], TEXT
+    )
+
+
+def without_nulls(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedArray:
+    """The column with "" for each of the marks. Among numbers, every mark of a missing value counts."""
+    marked = pc.is_in(column, pa.array([*NULLS, *marks], TEXT))
+    if not pc.any(marked).as_py():
+        return column
+    others = pc.if_else(marked, "", column)
+    if pc.all(pc.match_substring_regex(others, r"^[\d.]*$")).as_py():
+        return others
+    return pc.if_else(pc.is_in(column, pa.array(marks, TEXT)), "", column)
+
+
+def unrounded(column: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
+    """Undo, or refuse, what a passage through floating point did to a column of whole numbers."""
+    if not any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".+"):
+        return column
+    if (
+        row := first_true(pc.match_substring_regex(column, r"^-?(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"))
+    ) is not None:
+        raise InputError(f"{place(row)}: {column[row].as_py()} {ROUNDED}")
+    if pc.all(pc.match_substring_regex(column, r"^(-?\d+\.0+|[^.]*)$")).as_py():
+        return pc.replace_substring_regex(column, r"\.0+$", "")
+    return column
+
+
+def clean_ids(ids: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
+    """A table's ids, checked. "None" and "null" are ids only in a vocabulary."""
+    kept = without_nulls(ids, SURE_NULLS)
+    if kept is not ids and (row := first_true(pc.not_equal(kept, ids))) is not None:
+        words = pc.sum(pc.utf8_is_alpha(ids)).as_py()
+        if words < max(VOCABULARY, len(ids) / 2):
+            raise InputError(f"{place(row)}: the id is {ids[row].as_py()!r}, which marks a missing value")
+    ids = unrounded(ids, place)
+    check_ids(ids, place)
+    return ids
+
+
+def counts_rows(column: pa.ChunkedArray) -> bool:
+    """Whether it is 0, 1, 2 ..., begun anew in any part."""
+    if not pc.all(pc.match_substring_regex(column, r"^\d{1,10}$")).as_py():
+        return False
+    numbers = column.cast(pa.int64()).to_numpy()
+    return bool(((np.diff(numbers, prepend=-1) == 1) | (numbers == 0)).all())
 
 
 def first_true(mask: pa.ChunkedArray) -> int | None:

@@ -8,14 +8,17 @@ import numpy as np
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs import checks
+from mtl.inputs import checks, content
+from mtl.inputs.formats import TABLES
 from mtl.inputs.matrices import open_matrix, read_ids
-from mtl.inputs.parts import BlockReader, Matrix
+from mtl.inputs.parts import BlockReader, Matrix, batch_rows
+from mtl.inputs.short_lists import check_padding, complete_lists
 from mtl.inputs.sources import Source
 from mtl.model import Array, Column, Table, Texts
 from mtl.runtime.workspace import RowTask, Workspace, block_rows
 
 log = logging.getLogger("mtl")
+SKETCH = Column(np.float64)
 
 
 @dataclass(frozen=True)
@@ -26,36 +29,67 @@ class Ingested:
     ids: Texts | None = None
     invalid: tuple[int, ...] = ()  # rows that hold zeros in place of what the file had
     names: Texts | None = None  # of the features, where each has a column
+    doubt: tuple[str, Texts] | None = None  # a column that may hold ids, though nothing says so
+    fillers: Table | None = None  # as `Catalogue.blocked`: what was put into short lists only to fill them
 
 
 def ingest_features(work: Workspace, source: Source, columns: Columns, max_invalid_rows: int) -> Ingested:
     matrix = open_matrix(source, "features", columns)
-    ids = read_ids(matrix)
-    if (names := matrix.parts[0].header.columns) and ids is None:
-        log.info("%s: has no id column, so its rows go by position; features begin with %r", source.name, names[0])
+    header, ids = matrix.parts[0].header, read_ids(matrix)
+    ids, doubt = (None, ids and (header.doubt, ids)) if header.doubt else (ids, None)
+    if ids is None and source.format in TABLES and source.files[0].partitions:
+        raise InputError(
+            f"{source.name}: is split into partitions, which loses the order of rows, and has no id column"
+        )
+    if header.columns and ids is None:
+        log.info("%s: has no id column, so its rows go by position", source.name)
     reader, values = _plan(matrix, checks.stored_dtype(matrix.dtype))
-    flags = {"invalid": Column(bool)} if max_invalid_rows else {}
-    tables = _fill(work, source, reader, partial(_features, reader, max_invalid_rows), values=values, **flags)
-    invalid = np.flatnonzero(tables[1][:]).tolist() if flags else []
+    table, sketch = _fill(
+        work, source, reader, partial(_features, reader, max_invalid_rows), values=values, sketch=SKETCH
+    )
+    sketch = sketch[:]
+    invalid = np.flatnonzero(np.isnan(sketch)).tolist()
     if len(invalid) > max_invalid_rows:
         raise InputError(
             f"{matrix.place(invalid[0])}: is the first of {len(invalid):,} rows with NaN, infinite or huge values, "
             f"and input.max_invalid_rows is {max_invalid_rows:,}"
         )
-    return Ingested(tables[0], ids, tuple(invalid), Texts.of(names) if len(names) == matrix.shape[1] else None)
+    content.check_content(sketch, matrix.place)
+    if source.format in (*TABLES, "text"):
+        content.check_no_total_row(table, sketch, ids if source.format == "csv" else None, matrix.place)
+    if header.guessed:
+        rows = slice(0, min(len(table), max(batch_rows(table.shape[1]), content.MIN_ROWS), content.SAMPLE_ROWS))
+        content.check_columns(source.name, table[rows][~np.isnan(sketch[rows])], header.guessed)
+    return Ingested(table, ids, tuple(invalid), Texts.of(header.columns) if header.columns else None, doubt or None)
 
 
 def ingest_matrix(work: Workspace, source: Source, kind: checks.Kind, columns: Columns) -> Ingested:
     matrix = open_matrix(source, kind, columns)
     reader, values = _plan(matrix, checks.stored_dtype(matrix.dtype) if kind == "distances" else np.dtype(float))
-    table, far = _fill(work, source, reader, partial(_distances, reader, kind), values=values, far=Column(bool))
+    task = partial(_distances, reader, kind)
+    table, far, sketch = _fill(work, source, reader, task, values=values, far=Column(bool), sketch=SKETCH)
+    content.check_content(sketch[:], matrix.place)
     checks.check_direction(source.name, kind, int(far[:].sum()), len(far))
     return Ingested(table)
 
 
 def ingest_lists(work: Workspace, source: Source, columns: Columns, names: Texts | None) -> Ingested:
-    reader, values = _plan(open_matrix(source, "lists", columns, names), np.dtype(np.int32))
-    return Ingested(_fill(work, source, reader, partial(_lists, reader), values=values)[0])
+    matrix = open_matrix(source, "lists", columns, names)
+    ids = None if matrix.parts[0].header.doubt else read_ids(matrix)
+    reader, values = _plan(matrix, np.dtype(np.int32))
+    task = partial(_lists, reader)
+    table, lengths, sketch = _fill(work, source, reader, task, values=values, lengths=Column(np.int32), sketch=SKETCH)
+    content.check_content(sketch[:], matrix.place)
+    lengths = lengths[:]
+    if lengths.min() == matrix.shape[1]:
+        return Ingested(table, ids)
+    width = check_padding(source.name, lengths)
+    task = partial(complete_lists, table, width)
+    table, related = work.fill(task, len(table), lists=Column(np.int32, width), related=Column(np.int32))
+    related = related[:]
+    rows = np.flatnonzero(related < width)
+    pairs = (rows[:, None] << 32 | table.take(rows, axis=0))[np.arange(width) >= related[rows, None]]
+    return Ingested(table, ids, fillers=np.sort(pairs) if len(pairs) else None)
 
 
 def take_rows(work: Workspace, values: Table, rows: Table) -> Ingested:
@@ -85,19 +119,20 @@ def _features(reader: BlockReader, max_invalid_rows: int, rows: slice) -> tuple[
             f"({hint if max_invalid_rows else 'input.max_invalid_rows can skip such rows'})"
         )
     values[bad] = 0
-    return (values, np.isin(np.arange(len(values)), bad)) if max_invalid_rows else (values,)
+    sketch = content.sketches(values)
+    sketch[bad] = np.nan
+    return values, sketch
 
 
 def _distances(reader: BlockReader, kind: checks.Kind, rows: slice) -> tuple[Array, ...]:
     values = checks.checked_distances(reader.read(rows), kind, lambda row: reader.matrix.place(rows.start + row))
-    return values, checks.far_from_themselves(values, rows.start)
+    return values, checks.far_from_themselves(values, rows.start), content.matrix_sketches(values, rows.start)
 
 
 def _lists(reader: BlockReader, rows: slice) -> tuple[Array, ...]:
-    matrix = reader.matrix
-    return (
-        checks.checked_lists(reader.read(rows), rows.start, matrix.shape[0], lambda r: matrix.place(rows.start + r)),
-    )
+    matrix, given = reader.matrix, reader.read(rows)
+    lists = checks.checked_lists(given, rows.start, matrix.shape[0], lambda row: matrix.place(rows.start + row))
+    return lists, (lists >= 0).sum(axis=1, dtype=np.int32), content.sketches(given)
 
 
 def _take(values: Table, wanted: Table, rows: slice) -> tuple[Array, ...]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +11,14 @@ import pyarrow.compute as pc
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs.ids import check_ids, check_overlap, encode, find, first_true, from_texts, to_texts
+from mtl.inputs import limits
+from mtl.inputs.files import File
+from mtl.inputs.ids import TEXT, check_ids, check_overlap, clean_ids, encode, find, first_true, from_texts, to_texts
 from mtl.inputs.lines import read_lines
-from mtl.inputs.records import Records, find_column, find_header, read_records, read_table
-from mtl.inputs.roles import ITEM_COLUMNS
-from mtl.inputs.sources import File, Location, locate
+from mtl.inputs.records import Records, read_records, read_table
+from mtl.inputs.roles import ITEM_COLUMNS, find_column, names_of
+from mtl.inputs.sources import Location, locate
+from mtl.inputs.tables import open_table
 from mtl.model import Catalogue, Texts, lots_of
 
 log = logging.getLogger("mtl")
@@ -23,21 +27,34 @@ NAME_AND_CLASS = r"^(?P<id>.*[^\s])\s*:\s*(?P<label>[^:/\\]*)$"
 
 
 def read_items(location: Location, columns: Columns) -> Catalogue:
-    """The items in the order of their file."""
-    records = read_records(location, partial(_read_file, columns=columns))
+    return read_listing(location, columns)[0]
+
+
+def read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]:
+    """The items in the order of their file and, if that order says nothing of an array's rows, the reason."""
+    udlf = {file.name: _read_udlf(file) for file in location.files if _is_udlf(file, columns)}
+    unordered = "is split into partitions" if any(file.partitions for file in location.files) else ""
+    if len(location.files) == 2 and sorted(len(found.columns) for found in udlf.values()) == [1, 2]:
+        records = _with_classes(*sorted(udlf.values(), key=lambda found: len(found.columns)))
+    else:
+        if any("label" in found.columns for found in udlf.values()):
+            unordered = "is a classes file, keyed by name (give a folder or glob that holds it and the list of names)"
+        records = read_records(
+            location, lambda f: udlf[f.name] if f.name in udlf else read_table(f, ITEM_COLUMNS, columns)
+        )
     if not len(records):
         raise InputError(f"{location.name}: has no items")
     found = dict(records.columns)
-    check_ids(found["id"], records.place)
+    found["id"] = clean_ids(found["id"], records.place)
     if "eligible" in found:
         words = pc.utf8_lower(found["eligible"])
-        if (row := first_true(pc.invert(pc.is_in(words, pa.array(YES + NO))))) is not None:
+        if (row := first_true(pc.invert(pc.is_in(words, pa.array(YES + NO, TEXT))))) is not None:
             word = found["eligible"][row].as_py()
             raise InputError(f"{records.place(row)}: eligible is {word!r}, but must be true, false, yes, no, 1 or 0")
-        found["eligible"] = pc.is_in(words, pa.array(YES))
+        found["eligible"] = pc.is_in(words, pa.array(YES, TEXT))
     if "label" in found:
         _warn_of_spellings(location.name, pc.unique(found["label"]))
-    return catalogue_of(found)
+    return catalogue_of(found), unordered
 
 
 def _warn_of_spellings(name: str, labels: pa.Array) -> None:
@@ -70,7 +87,7 @@ def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
 
 
 def arrange(items: Catalogue, ids: pa.ChunkedArray) -> Catalogue:
-    """The catalogue of the given ids. One that the items lack is eligible, and has nothing else."""
+    """The catalogue of the given ids. One that the items lack has no label, group or scope."""
     rows = _or_null(find(ids, from_texts(items.ids)))
     found = {"id": ids}
     for role, codes, names in ("label", items.labels, items.label_names), ("scope", items.scopes, items.scope_names):
@@ -80,20 +97,46 @@ def arrange(items: Catalogue, ids: pa.ChunkedArray) -> Catalogue:
         if texts is not None:
             found[role] = from_texts(texts).take(rows).fill_null("")
     if items.eligible is not None:
-        found["eligible"] = pa.chunked_array([items.eligible[:]]).take(rows).fill_null(True)
+        found["eligible"] = pa.chunked_array([items.eligible[:]]).take(rows).fill_null(not _lists_the_eligible(items))
     if items.groups is not None:
         found["group"] = pa.chunked_array([_or_null(items.groups[:])]).take(rows).cast(pa.string()).fill_null("")
     return catalogue_of(found)
 
 
-def check_coverage(name: str, items: Texts, ids: Texts, ids_name: str) -> None:
-    """Items may cover only some of the ids, or more than them, but the two must overlap."""
-    listed, known = from_texts(items), from_texts(ids)
+def check_doubtful_ids(name: str, column: str, maybe: Texts, ids: Texts | None) -> None:
+    """Refuse to match rows by position if a column that may be their id says otherwise, or if it would be lost."""
+    own = from_texts(maybe)
+    if ids is not None:
+        rows = find(own, from_texts(ids))
+        if 2 * (rows >= 0).sum() <= len(rows) or np.array_equal(rows, np.arange(len(rows))):
+            return
+    raise InputError(
+        f"{name}: column {column} looks like an id. If it is, name it in input.columns.id. "
+        "If the rows go by position, leave it out, or name the features in input.columns.features"
+    )
+
+
+def check_coverage(name: str, items: Catalogue, ids: Texts, ids_name: str) -> None:
+    """Items may cover more than the ids, or only some, unless what they say is needed of every item."""
+    listed, known = from_texts(items.ids), from_texts(ids)
     rows = find(listed, known)
     check_overlap(name, listed, rows, known, ids_name, min(len(listed), len(known)))
     if unknown := int((rows < 0).sum()):
         example = listed[int(rows.argmin())].as_py()
         log.warning("%s: left out %s items that are not in %s, such as %r", name, f"{unknown:,}", ids_name, example)
+    lacking = len(known) - len(listed) + unknown
+    looks_cut = items.groups is not None and np.array_equal(rows, np.arange(len(rows)))
+    if lacking and (_lists_the_eligible(items) or items.scopes is not None or looks_cut):
+        example = ids[int(find(known, listed).argmin())]
+        fact = f"{name}: lacks {lacking:,} of the {len(known):,} items of {ids_name}, such as {example!r}"
+        if lacking > limits.MAX_UNLISTED_SHARE * len(known):
+            raise InputError(f"{fact}. Is it cut short? With eligible, group or scope, it needs a row for each item")
+        log.warning("%s%s", fact, "; they count as not eligible" if _lists_the_eligible(items) else "")
+
+
+def _lists_the_eligible(items: Catalogue) -> bool:
+    """A file that marks no item as eligible is a list of the exceptions."""
+    return items.eligible is not None and bool(items.eligible[:].any())
 
 
 def read_blocked(location: Location, ids: Texts, columns: Columns) -> np.ndarray:
@@ -114,7 +157,7 @@ def read_labels(url: str, ids: Texts, columns: Columns | None = None) -> tuple[n
     location = locate(url)
     columns = columns or Columns()
     items = read_items(location, Columns(id=columns.id, label=columns.label))
-    check_coverage(location.name, items.ids, ids, "the index")
+    check_coverage(location.name, replace(items, eligible=None, groups=None), ids, "the index")
     arranged = arrange(items, from_texts(ids))
     if arranged.labels is None or arranged.label_names is None:
         raise InputError(f"{location.name}: gives no item of the index a label; it needs the columns id and label")
@@ -125,18 +168,25 @@ def _or_null(codes: np.ndarray) -> pa.Array:
     return pa.array(codes, mask=codes < 0)
 
 
-def _read_file(file: File, columns: Columns) -> Records:
-    if (
-        file.format == "text"
-        and find_column(file.name, find_header(file, ITEM_COLUMNS, columns)[2], "id", columns) is None
-    ):
-        return _read_udlf(file)
-    return read_table(file, ITEM_COLUMNS, columns)
+def _is_udlf(file: File, columns: Columns) -> bool:
+    if file.format != "text":
+        return False
+    reader = open_table(file, ITEM_COLUMNS, columns)
+    return find_column(file.name, reader.names, *names_of("id", columns)) is None
+
+
+def _with_classes(names: Records, classes: Records) -> Records:
+    """The list gives the order, and the classes file a label for each name."""
+    check_ids(classes.columns["id"], classes.place)
+    rows = find(names.columns["id"], classes.columns["id"])
+    if (rows < 0).any():
+        raise InputError(f"{names.place(int(rows.argmin()))}: the classes file lacks this name")
+    return Records({"id": names.columns["id"], "label": classes.columns["label"].take(rows)}, names.place)
 
 
 def _read_udlf(file: File) -> Records:
     """A name on each line, or name:class on each line."""
-    lines = pc.utf8_trim_whitespace(pa.chunked_array([list(read_lines(file))], pa.string()))
+    lines = pc.utf8_trim_whitespace(pa.chunked_array([list(read_lines(file))], TEXT))
     filled = pc.not_equal(lines, "")
     lines, numbers = lines.filter(filled), np.flatnonzero(filled.to_numpy()) + 1
 

@@ -10,3 +10,4 @@ MAX_LINE_LENGTH = 2**25  # characters
 MAX_TITLE_LINES = 50  # above a table's header
 MAX_ID_BYTES = 4096
 MIN_MATCHED_SHARE = 0.05  # of a file's rows that must name a known item
+MAX_UNLISTED_SHARE = 0.05  # of the items, that a file of rules may lack: feeds lag, but by little

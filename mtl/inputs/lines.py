@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 from mtl.errors import InputError
 from mtl.inputs import limits
-from mtl.inputs.sources import File
+from mtl.inputs.files import File
+
+BLOCK_LENGTH = 1 << 23
 
 
 @contextmanager
@@ -27,9 +29,35 @@ def read_lines(file: File) -> Iterator[str]:
     with open_text(file) as text:
         for number, line in enumerate(iter(lambda: text.readline(limits.MAX_LINE_LENGTH + 1), ""), 1):
             if not is_text(line):
-                cause = "holds zero bytes, so it is half-copied or" if "\0" in line else "is"
+                cause = "holds zero bytes, so it is damaged or" if "\0" in line and line.isascii() else "is"
                 raise InputError(f'{file.name}, line {number}: {cause} not UTF-8 text; save the file as "CSV UTF-8"')
             if len(line) > limits.MAX_LINE_LENGTH:
                 limit = f"{limits.MAX_LINE_LENGTH:,} characters"
                 raise InputError(f"{file.name}, line {number}: is longer than the limit of {limit}")
             yield line
+
+
+def read_blocks(
+    file: File, skip: int = 0, scale: int = 1, on_open_quote: Callable[[], None] | None = None
+) -> Iterator[bytes]:
+    """Whole lines, for Arrow to parse. With `on_open_quote`, a block that ends within quotes goes on to their end.
+
+    Arrow's own streaming readers would let an open quote swallow the rest of a file, and take zero bytes for text.
+    """
+    with open_text(file) as text:
+        for _ in range(skip):
+            text.readline()
+        while block := text.read(BLOCK_LENGTH * scale):
+            pieces, quotes, length = [block], block.count('"'), 0
+            while length <= limits.MAX_LINE_LENGTH and (line := text.readline(limits.MAX_LINE_LENGTH + 1)):
+                pieces.append(line)
+                quotes, length = quotes + line.count('"'), length + len(line)
+                if quotes % 2 == 0 or not on_open_quote:
+                    break
+            block = "".join(pieces)
+            if length > limits.MAX_LINE_LENGTH or not is_text(block):
+                for _ in read_lines(file):  # names the line
+                    pass
+            if quotes % 2 and on_open_quote:
+                on_open_quote()
+            yield block.encode() + b"\n"

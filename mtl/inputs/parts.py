@@ -30,7 +30,9 @@ class Header:
     width: int
     dtype: np.dtype
     starts: Sequence[int]  # the rows at which reading can begin without decoding those before
-    columns: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # the file's name for each value of a row, if it has them
+    guessed: tuple[str, ...] = ()  # what to call each value of a row, where any of them might be no feature
+    doubt: str = ""  # the name of what `ids()` gives, if the file does not say that they are ids
 
 
 class Part(Protocol):

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
-from mtl.inputs.ids import check_overlap, encode, find, first_true, from_texts, to_texts
-from mtl.inputs.numbers import parse_numbers
+from mtl.inputs.files import File
+from mtl.inputs.ids import TEXT, check_overlap, encode, find, first_true, from_texts, to_texts
+from mtl.inputs.numbers import decimal_mark, parse_numbers
 from mtl.inputs.records import Records, read_records, read_table
 from mtl.inputs.roles import PIN_COLUMNS
-from mtl.inputs.sources import File, Location
+from mtl.inputs.sources import Location
 from mtl.inputs.times import DAY, parse_times, without_strays
 from mtl.model import Pins, Texts, lots_of
 
@@ -33,7 +34,8 @@ def read_pins(
     """The distinct pins of known items. Ages count back from the newest pin, not from now."""
     columns, timed = columns or Columns(), bool(window_days or half_life_days)
     records = read_records(location, partial(_read_file, columns=columns, timed=timed), optional=("time",))
-    weights = _weights(records) if "weight" in records.columns else None
+    _check_complete(records)
+    weights = _weights(location.name, records) if "weight" in records.columns else None
     kept = np.ones(len(records), bool) if weights is None else weights > 0
     if not kept.any():
         log.warning("%s: has no pins", location.name)
@@ -64,9 +66,16 @@ def read_pins(
     )
 
 
-def _weights(records: Records) -> np.ndarray:
+def _weights(name: str, records: Records) -> np.ndarray:
     cells = records.columns["weight"].combine_chunks()
-    weights = parse_numbers(cells, lambda row, cell: f"{records.place(row)}: the weight {cell!r} is not a number")
+    mark = (
+        decimal_mark(name, records.delimiter, pc.unique(cells).cast(TEXT).drop_null()[:1000].to_pylist())
+        if records.delimiter
+        else "."
+    )
+    weights = parse_numbers(
+        cells, lambda row, cell: f"{records.place(row)}: the weight {cell!r} is not a number", mark
+    ).astype(float)
     if len(bad := np.flatnonzero(~(np.abs(weights) <= limits.MAX_MAGNITUDE))):
         raise InputError(f"{records.place(int(bad[0]))}: the weight is missing, or above {limits.MAX_MAGNITUDE:g}")
     return weights
@@ -108,21 +117,19 @@ def _merge_repeats(
 
 def _read_file(file: File, columns: Columns, timed: bool) -> Records:
     records = read_table(file, PIN_COLUMNS, columns, required=("time",) if timed else ())
-    owners = [pc.equal(records.columns[role], "") for role in ("board", "user") if role in records.columns]
-    if not owners:
+    if not records.columns.keys() & {"board", "user"}:
         raise InputError(f"{file.name}: has no column 'board' or 'user'; name one in input.columns")
+    return records
+
+
+def _check_complete(records: Records) -> None:
+    owners = [pc.equal(records.columns[role], "") for role in ("board", "user") if role in records.columns]
     for lacks, what in (
         (pc.equal(records.columns["item"], ""), "item"),
         (pc.and_(owners[0], owners[-1]), "board or user"),
     ):
         if (row := first_true(lacks)) is not None:
             raise InputError(f"{records.place(row)}: the pin has no {what}")
-    if file.format != "parquet" and not file.compressed and len(records):
-        with file.open() as stream:
-            stream.seek(file.size - 1)
-            if stream.read(1) not in b"\r\n":
-                log.warning("%s: the last line has no ending; the file may be half-copied", file.name)
-    return records
 
 
 def _find_items(name: str, records: Records, recent: np.ndarray, ids: pa.ChunkedArray) -> np.ndarray:

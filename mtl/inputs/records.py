@@ -1,4 +1,4 @@
-"""Named columns from CSV and Parquet files: what items and pins have in common."""
+"""The columns of a table by role: what items, pins and blocked pairs have in common."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -10,34 +10,44 @@ import pyarrow as pa
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
-from mtl.inputs.ids import as_text
-from mtl.inputs.sheets import DELIMITERS, Sheet, first_lines, plain, split
-from mtl.inputs.sources import File, Location
+from mtl.inputs.files import File
+from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, unrounded, without_nulls
+from mtl.inputs.numbers import is_value
+from mtl.inputs.readers import Reader
+from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
+from mtl.inputs.sources import Location
+from mtl.inputs.tables import open_table
 
 log = logging.getLogger("mtl")
+TYPED_ROLES = ("time", "weight")
+# What stands for "none" in each role.
+MARKS = {
+    **dict.fromkeys(("label", "scope", "image"), SURE_NULLS),
+    **dict.fromkeys(("board", "user", "eligible"), NULLS),
+    "group": (*NULLS, "none", "-", "-1", "-1.0"),
+}
+NAMING_ROLES = ("item", "neighbor", "board", "user", "group", "label", "scope")
 
 
 @dataclass(frozen=True)
 class Records:
-    """Text columns by role (id, label, board ...), and the place of a row in its file."""
+    """Columns by role (id, label, board ...), and the place of a row in its file. All but `TYPED_ROLES` are text."""
 
     columns: Mapping[str, pa.ChunkedArray]
     place: Place
+    delimiter: str = ""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
 
 def read_records(location: Location, read_file: Callable[[File], Records], optional: Sequence[str] = ()) -> Records:
-    """The rows of every file, one below the other."""
-    parts = [read_file(file) for file in location.files]
-    roles = [role for role in parts[0].columns if all(role in part.columns for part in parts)]
-    for file, part in zip(location.files, parts, strict=True):
+    """The rows of every file, one below the other. An `optional` role counts only if every file has it."""
+    named = [(file.name, read_file(file)) for file in location.data_files]
+    parts = [part for _, part in named]
+    for name, part in named:
         if (part.columns.keys() ^ parts[0].columns.keys()) - set(optional):
-            raise InputError(
-                f"{file.name}: has the columns {', '.join(part.columns)}, "
-                f"but {location.files[0].name} has {', '.join(parts[0].columns)}"
-            )
+            raise InputError(f"{name}: has the columns {[*part.columns]}, but {named[0][0]} has {[*parts[0].columns]}")
 
     def place(row: int) -> str:
         for part in parts:
@@ -46,73 +56,69 @@ def read_records(location: Location, read_file: Callable[[File], Records], optio
             row -= len(part)
         return part.place(row)
 
-    chunks = {role: [chunk for part in parts for chunk in part.columns[role].chunks] for role in roles}
-    return Records({role: pa.chunked_array(chunks[role], pa.string()) for role in roles}, place)
+    found = {}
+    for role in (role for role in parts[0].columns if all(role in part.columns for part in parts)):
+        column = _one_type([chunk for part in parts for chunk in part.columns[role].chunks])
+        column = without_nulls(column, MARKS[role]) if role in MARKS else column
+        found[role] = unrounded(column, place) if role in NAMING_ROLES else column
+    return Records(found, place, parts[0].delimiter)
 
 
 def read_table(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> Records:
     """The columns that play the given roles. The first role, and any that the config names, must be there."""
-    roles = [role for role in roles if getattr(columns, role, role)]
-    if file.format == "parquet":
-        return _read_parquet(file, roles, columns, required)
-    if file.format not in ("csv", "text"):
-        raise InputError(f"{file.name}: must be a .csv or .parquet table")
-    skip, delimiter, header = find_header(file, roles, columns)
-    positions = _find_columns(file.name, header, roles, columns, required)
-    sheet, wanted = Sheet(file, delimiter, skip, len(header)), list(positions.values())
-    batches = list(sheet.batches(wanted))
-    found = {role: pa.chunked_array([batch[at] for batch in batches], pa.string()) for at, role in enumerate(positions)}
-    return Records(found, partial(sheet.place, wanted=wanted))
+    reader = open_table(file, roles, columns)
+    positions = _find_columns(reader, roles, columns, (roles[0], *required))
+    wanted = list(positions.values())
+    batches, found = list(reader.batches(wanted)), {}
+    for at, role in enumerate(positions):
+        chunks, name = [batch[at] for batch in batches], f"{reader.name}, column {reader.names[wanted[at]]!r}"
+        found[role] = _one_type(chunks) if role in TYPED_ROLES else as_text(chunks, name)
+    return Records(found, partial(reader.place, wanted=wanted), reader.delimiter)
 
 
-def find_header(file: File, roles: Sequence[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """The line that names most of the wanted columns: its number, its delimiter and its cells."""
-    names = {plain(getattr(columns, role, role) or role) for role in roles} | set(roles)
-    lines = enumerate(first_lines(file), 1)
-    candidates = [(number, mark, split(line, mark)) for number, line in lines if line.strip() for mark in DELIMITERS]
-    best = max(candidates, key=lambda candidate: len(names.intersection(map(plain, candidate[2]))))
-    return best if names.intersection(map(plain, best[2])) else max(candidates, key=lambda candidate: len(candidate[2]))
-
-
-def find_column(name: str, header: Sequence[str], role: str, columns: Columns) -> int | None:
-    """A role's column: under the configured name, else under the role's own."""
-    for wanted in (named, role) if (named := getattr(columns, role, role)) else ():
-        found = [position for position, cell in enumerate(header) if plain(cell) == plain(wanted)]
-        if len(found) > 1:
-            raise InputError(f"{name}: columns {found[0] + 1} and {found[1] + 1} are both named {wanted!r}")
-        if found:
-            return found[0]
+def id_from_index(reader: Reader) -> int | None:
+    """pandas' index holds the ids if it has a name, or is text."""
+    levels = [at for at in reader.index if at == 0 or reader.names[at]]
+    names = {at: reader.names[at] for at in levels if reader.has_header}
+    if (
+        len(named := [at for at, name in names.items() if not (NO_NAME.fullmatch(name) or plain(name) in COUNTERS)])
+        == 1
+    ):
+        return named[0]
+    for at, cells in zip(levels, reader.head(levels), strict=True):
+        if is_text(cells.type) and not (reader.delimiter and 2 * sum(map(is_value, cells.to_pylist())) >= len(cells)):
+            return None if named else at
     return None
 
 
-def _find_columns(
-    name: str, header: Sequence[str], roles: Sequence[str], columns: Columns, required: Sequence[str]
-) -> dict[str, int]:
+def _find_columns(reader: Reader, roles: Sequence[str], columns: Columns, required: Sequence[str]) -> dict[str, int]:
     positions = {}
     for role in roles:
-        if (position := find_column(name, header, role, columns)) is not None:
+        names = names_of(role, columns)
+        position = find_column(reader.name, reader.names, *names)
+        if position is None and names == ("id", "id"):
+            position = id_from_index(reader)
+        if position is not None:
             positions[role] = position
-        elif role in (roles[0], *required) or getattr(columns, role, role) != getattr(Columns(), role, role):
+        elif role in required or names != names_of(role, Columns()):
+            advice = f", or name the column in input.columns.{role}" if hasattr(columns, role) else ""
             raise InputError(
-                f"{name}: has no column {getattr(columns, role, role)!r} among {str(header[:12])[:300]}. "
-                f"Add a header line, or name the column in input.columns.{role}"
+                f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}. Add a header{advice}"
             )
-    known = {"", plain(columns.time), *(plain(header[position]) for position in positions.values())}
-    if unused := [cell for cell in header if plain(cell) not in known]:
-        log.info("%s: not using the columns %s", name, ", ".join(unused[:12]))
+    if unused := [name for at, name in enumerate(reader.names) if name and at not in positions.values()]:
+        log.info("%s: not using the columns %s", reader.name, ", ".join(unused[:12]))
     return positions
 
 
-def _read_parquet(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str]) -> Records:
-    from pyarrow.parquet import ParquetFile
-
-    with file.open() as stream:
-        parquet = ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
-        header = parquet.schema_arrow.names
-        names = {role: header[at] for role, at in _find_columns(file.name, header, roles, columns, required).items()}
-        table = parquet.read(list(dict.fromkeys(names.values())), use_threads=False)
-        found = {role: table[name] for role, name in names.items()}
-        if "time" in found and pa.types.is_temporal(found["time"].type):
-            found["time"] = found["time"].cast(pa.timestamp("s"), safe=False).cast(pa.int64())
-    found = {role: as_text(column, f"{file.name}, column {names[role]!r}") for role, column in found.items()}
-    return Records(found, lambda row: f"{file.name}, row {row}")
+def _one_type(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    """Chunks that differ in type become text, and those of a type that is no number or time become empty."""
+    kinds = {chunk.type for chunk in chunks}
+    if len(kinds) == 1 and pa.types.is_primitive(*kinds):
+        return pa.chunked_array(chunks)
+    texts = []
+    for chunk in chunks:
+        if pa.types.is_timestamp(chunk.type):
+            chunk = chunk.cast(pa.timestamp("s"), safe=False)
+        readable = is_text(chunk.type) or pa.types.is_primitive(chunk.type) or pa.types.is_decimal(chunk.type)
+        texts.append((chunk.cast(TEXT) if readable else pa.nulls(len(chunk), TEXT)).fill_null(""))
+    return pa.chunked_array(texts, TEXT)

@@ -1,101 +1,56 @@
-"""Finding users' files on any fsspec store, naming them safely, hashing them and noticing that they changed."""
+"""The files that a path, folder, glob or URL stands for, and their hash."""
 
 import hashlib
-import io
+import logging
+import os
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import IO, Any
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import unquote
 
 import fsspec
-from fsspec.spec import AbstractBufferedFile
+from fsspec.implementations.local import LocalFileSystem
 
 from mtl.errors import InputError, redact
+from mtl.inputs.files import File, changed, fetching, reading, stamp_of
+from mtl.inputs.formats import HEAD_BYTES, by_content, by_name, not_read
 
-FORMATS = {
-    ".npy": "npy",
-    ".npz": "npz",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".txt": "text",
-}
-READ_AHEAD_BYTES = 1 << 22  # S3's own 50 MB would be fetched again by every task
+log = logging.getLogger("mtl")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-# What NumPy, Arrow, Zarr and the decompressors raise for a damaged file.
-DAMAGE = (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
-
-
-@contextmanager
-def reading(name: str, *more: type[Exception]) -> Iterator[None]:
-    """Turn a library's complaint about a file into an error that names the file."""
-    damage: tuple[type[Exception], ...] = (*DAMAGE, *more)
-    try:
-        yield
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(f"{name}: no such file") from None
-    except damage as error:
-        raise InputError(f"{name}: cannot be read: {redact(str(error))[:300]}") from None
-
-
-@dataclass(frozen=True)
-class File:
-    """One file as it was when it was found. Only `name` may be shown: the rest can hold credentials."""
-
-    name: str
-    format: str
-    fs: Any = field(repr=False)
-    path: str = field(repr=False)
-    stamp: tuple[Any, ...] = field(repr=False)
-
-    @property
-    def size(self) -> int:
-        return self.stamp[0]
-
-    @property
-    def compressed(self) -> bool:
-        return self.name.lower().endswith(".gz")
-
-    @contextmanager
-    def open(self, raw: bool = False) -> Iterator[IO[bytes]]:
-        """Read the file. What was read counts only if the file is still the same afterwards."""
-        compression = "gzip" if self.compressed and not raw else None
-        with reading(self.name):
-            try:
-                with self.fs.open(self.path, "rb", block_size=READ_AHEAD_BYTES, compression=compression) as stream:
-                    # An object store's file cannot read a line of bounded length by itself.
-                    yield io.BufferedReader(stream) if isinstance(stream, AbstractBufferedFile) else stream
-            except Exception:
-                self.check_unchanged()  # the likelier cause
-                raise
-            self.check_unchanged()
-
-    def check_unchanged(self) -> None:
-        with reading(self.name):
-            if _stamp(self.fs, self.path) != self.stamp:
-                raise _changed(self.name)
+# Their folders also hold the files of earlier versions, and only a log says which count.
+LOGGED_TABLES = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+LOG_FILE = re.compile(r"(?:^|/)(_delta_log|\.hoodie|metadata(?=/[^/]*\.metadata\.json$))/")
+MARKER = re.compile(r"(^|/)(_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|\.DS_Store|[^/]*\.crc|)$")
+NO_PART = re.compile(
+    r"(^|/)[_.~][^/=]*(/|$)"  # hidden, as Spark, rsync and Excel name their unfinished files
+    r"|\.\w+\.part$|\.(tmp|partial|crdownload|bak|md|log|ya?ml|toml|html|pdf|sha\d+|md5)$"
+    r"|(^|/)(readme|notes?|licen[sc]e|manifest|schema|metadata|state|dataset_info)(\.txt|\.json)?$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Location:
-    """The files that a path, folder, glob or URL stands for."""
-
     name: str = field(compare=False)
     format: str
     files: tuple[File, ...] = field(repr=False, compare=False)
     url: str = field(repr=False, compare=False)
+    passed_over: tuple[str, ...] = field(compare=False)
+
+    @property
+    def data_files(self) -> tuple[File, ...]:
+        """Without the parts of no bytes that Spark writes for tasks without rows."""
+        return tuple(f for f in self.files if f.size or not re.search(r"/part-\d{5}[^/]*$", f.name)) or self.files
 
     def check_unchanged(self) -> None:
         """Compare the listing, sizes and modification marks with the store's. No content is read."""
-        if [(f.path, f.stamp) for f in locate(self.url).files] != [(f.path, f.stamp) for f in self.files]:
-            raise _changed(self.name)
+        try:
+            now = locate(self.url)
+        except InputError:
+            raise changed(self.name) from None
+        if [(f.path, f.stamp) for f in now.files] != [(f.path, f.stamp) for f in self.files]:
+            raise changed(self.name)
 
 
 @dataclass(frozen=True)
@@ -110,43 +65,125 @@ class Source(Location):
         return {"path": self.name, "sha256": self.sha256, "files": len(self.files), "bytes": size}
 
 
-def locate(url: str) -> Location:
-    """List a file, a Zarr array, a folder of parts or a glob. Parts come in natural order: 2 before 10."""
+def is_table(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns")
+
+
+def locate(url: str | Any, name: str = "the table") -> Location:
+    """List a file, a Zarr array, a folder of parts or a glob. Parts come in natural order: 2 before 10.
+
+    A pandas, polars or Arrow table is taken too, under the given name. It can be read, but not hashed.
+    """
+    if is_table(url):
+        return Location(name, "memory", (File(name, "memory", None, "", (0,), table=url),), "", ())
+    url = os.fspath(url)
     name = redact(url).rstrip("/")
     with reading(name, ImportError):
         fs, path = fsspec.core.url_to_fs(url)
+    with fetching(name, fs):
         fs.invalidate_cache()
-        if fs.isfile(path):
-            file = File(name, _format(name) or "text", fs, path, _stamp(fs, path))
-            return Location(name, file.format, (file,), url)
-        root = path.rstrip("/") if fs.isdir(path) else re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        paths = fs.find(path) if fs.isdir(path) else [found for found in fs.glob(path) if fs.isfile(found)]
-        zarr = fs.isdir(path) and any(f"{root}/{marker}" in paths for marker in ZARR_MARKERS)
-        shown_root = name.removesuffix(path.removeprefix(root).rstrip("/").lstrip("/")).rstrip("/") or "."
-        keys = sorted((found.removeprefix(f"{root}/") for found in paths), key=_natural)
-        files = tuple(
-            File(f"{shown_root}/{key}", _format(key), fs, f"{root}/{key}", _stamp(fs, f"{root}/{key}"))
-            for key in keys
-            if zarr or _is_part(key)
-        )
-        if not files:
-            cause = f"holds no {', '.join(FORMATS)} file" if paths or fs.isdir(path) else "no such file"
-            raise InputError(f"{name}: {cause}")
-    if not zarr:  # notes beside the parts are not parts
-        files = tuple(file for file in files if file.format != "text") or files
-    return Location(name, "zarr" if zarr else files[0].format, files, url)
+        kind = _kind(name, fs, path)
+        if kind == "file":
+            file = _identified(_file(name, fs, path), alone=True)
+            return Location(name, file.format, (file,), url, ())
+        root = path.rstrip("/") if kind else re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+        keys = sorted((found.removeprefix(f"{root}/") for found in _list(fs, path, bool(kind))), key=_natural)
+    if not keys:
+        raise InputError(f"{name}: {'is an empty folder' if kind else 'no such file'}")
+    shown_root = name.removesuffix(path.removeprefix(root).strip("/")).rstrip("/") or "."
+    if kind and set(keys) & set(ZARR_MARKERS):
+        return Location(name, "zarr", tuple(_file(f"{shown_root}/{k}", fs, f"{root}/{k}") for k in keys), url, ())
+    _refuse_logged_table(name, fs, root, keys)
+    keys = [key for key in keys if not MARKER.search(key)]
+    files = tuple(
+        replace(_identified(_file(f"{shown_root}/{key}", fs, f"{root}/{key}")), partitions=_partitions(key))
+        for key in keys
+        if not NO_PART.search(key)
+    )
+    if not files:
+        raise not_read(name, "holds no data file")
+    return Location(name, files[0].format, files, url, tuple(filter(NO_PART.search, keys)))
 
 
 def hashed(location: Location) -> Source:
     """Read every byte of a location once, to hash it."""
+    if others := location.passed_over:
+        log.warning("%s: not reading %d hidden, unfinished or text files: %s", location.name, len(others), others[:12])
     with ThreadPoolExecutor(4) as pool:
         hashes = tuple(pool.map(_sha256, location.files))
     digest = hashes[0]
-    if len(hashes) > 1:
-        # A Zarr chunk's name says where its values belong, so it is content too.
-        keys = [f.name.removeprefix(location.name) if location.format == "zarr" else f.format for f in location.files]
+    if len(hashes) > 1 or location.files[0].partitions:
+        # The name of a Zarr chunk or of a partition is content too.
+        zarr = location.format == "zarr"
+        keys = [f.name.removeprefix(location.name) if zarr else f.partitions or f.format for f in location.files]
         digest = hashlib.sha256(repr(list(zip(keys, hashes, strict=True))).encode()).hexdigest()
-    return Source(location.name, location.format, location.files, location.url, digest)
+    return Source(location.name, location.format, location.files, location.url, others, digest)
+
+
+def _kind(name: str, fs: Any, path: str) -> str | None:
+    """fsspec's `isfile` and `isdir` would take a failing store for a missing file."""
+    try:
+        with fetching(name, fs):
+            kind = fs.info(path)["type"]
+    except FileNotFoundError:
+        return None
+    return "directory" if kind == "directory" else "file"
+
+
+def _list(fs: Any, path: str, is_folder: bool) -> list[str]:
+    tops = (
+        {path: {"type": "directory"}} if is_folder else fs.glob(path, detail=True) if re.search(r"[*?\[]", path) else {}
+    )
+    if not isinstance(fs, LocalFileSystem):
+        folders = [top for top, info in tops.items() if info["type"] == "directory"]
+        return [*{*(tops.keys() - folders), *(found for top in folders for found in fs.find(top, on_error="raise"))}]
+    # fsspec does not follow links to folders. A folder that several links lead to is read once.
+    found, seen = {top for top in tops if not os.path.isdir(top)}, set()
+    for top in sorted(tops.keys() - found):
+        for folder, inner, names in os.walk(top.rstrip("/"), onerror=_raise, followlinks=True):
+            inner.sort()
+            if (real := os.path.realpath(folder)) in seen:
+                inner.clear()
+            else:
+                seen.add(real)
+                found.update(f"{folder}/{name}" for name in names)
+    return [*found]
+
+
+def _raise(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):  # a writer's scratch folder may go at any time
+        raise error
+
+
+def _refuse_logged_table(name: str, fs: Any, root: str, keys: list[str]) -> None:
+    table = next((found[1] for found in map(LOG_FILE.search, keys) if found), None)
+    top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)  # a glob or a partition lies within its table
+    if table or _kind(name, fs, f"{top}/{(table := '_delta_log')}"):
+        raise InputError(
+            f"{name}: is {LOGGED_TABLES[table]} table, whose folder also holds deleted rows. "
+            "Export its current version to Parquet"
+        )
+
+
+def _file(name: str, fs: Any, path: str) -> File:
+    if (stamp := stamp_of(name, fs, path)) is None:
+        is_link = isinstance(fs, LocalFileSystem) and os.path.islink(path)
+        raise InputError(f"{name}: is a link to nothing") if is_link else changed(name)
+    return File(name, "", fs, path, stamp)
+
+
+def _identified(file: File, alone: bool = False) -> File:
+    """Opening each of many parts is slow on an object store, so a plain ending is believed there."""
+    kind, compression = by_name(file.name)
+    if alone or not kind or (compression and kind == "parquet"):
+        with file.open(read_ahead=HEAD_BYTES) as stream:
+            kind, compression = by_content(file.name, stream.read(HEAD_BYTES))
+    return replace(file, format=kind, compression=compression)
+
+
+def _partitions(key: str) -> tuple[tuple[str, str], ...]:
+    pairs = (unquote(folder).partition("=") for folder in key.split("/")[:-1] if "=" in folder)
+    return tuple((column, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for column, _, value in pairs)
 
 
 def _sha256(file: File) -> str:
@@ -154,24 +191,5 @@ def _sha256(file: File) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def _format(name: str) -> str:
-    return FORMATS.get("." + name.lower().removesuffix(".gz").rpartition(".")[2], "")
-
-
-def _is_part(key: str) -> bool:
-    """Spark, rsync and Excel leave markers and unfinished files under names that begin with _, . or ~."""
-    return bool(_format(key)) and not any(piece.startswith(("_", ".", "~")) for piece in key.split("/"))
-
-
 def _natural(key: str) -> tuple[list[Any], str]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"(\d+)", key))], key
-
-
-def _stamp(fs: Any, path: str) -> tuple[Any, ...]:
-    fs.invalidate_cache()
-    info = fs.info(path)
-    return tuple(info.get(key) for key in ("size", "mtime", "ETag", "etag"))
-
-
-def _changed(name: str) -> InputError:
-    return InputError(f"{name}: changed during the run; run again once it is complete")

@@ -1,5 +1,6 @@
-"""UDLF's text files: a line for each item, holding numbers or names between spaces."""
+"""UDLF's and word2vec's text files: a line for each item, holding numbers or names between spaces."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from statistics import multimode
@@ -10,64 +11,105 @@ import pyarrow.compute as pc
 
 from mtl.errors import InputError
 from mtl.inputs import limits
-from mtl.inputs.checks import check_dimensions
-from mtl.inputs.ids import find, from_texts
+from mtl.inputs.checks import Kind, check_dimensions
+from mtl.inputs.files import File
+from mtl.inputs.ids import TEXT, find, from_texts, to_texts
 from mtl.inputs.lines import read_lines
-from mtl.inputs.numbers import parse_numbers
+from mtl.inputs.numbers import is_value, parse_numbers
 from mtl.inputs.parts import Header, batch_rows
-from mtl.inputs.sources import File
 from mtl.model import Texts
 
 SAMPLE_LINES = 20
+PADDING = "-1"
 
 
-def sample_lines(file: File) -> list[list[str]]:
-    """The words of the first few lines."""
+def sample_lines(file: File) -> tuple[int, list[list[str]]]:
+    """How many lines of comment come first, as NumPy writes them, and the words of the next few lines."""
     sample: list[list[str]] = []
+    comments = 0
     for line in islice(filter(str.strip, read_lines(file)), SAMPLE_LINES):
-        sample.append(line.split(maxsplit=limits.MAX_DIMENSIONS))
+        if line.startswith("# ") and not sample and not all(map(is_value, line.split()[1:])):
+            comments += 1
+            continue
+        sample.append([word.decode() for word in line.encode().split(maxsplit=limits.MAX_DIMENSIONS)])
         check_dimensions(file.name, len(sample[-1]))
         if sum(map(len, sample)) > limits.MAX_DIMENSIONS:
             break
     if not sample:
         raise InputError(f"{file.name}: is empty")
-    return sample
+    return comments, sample
+
+
+def is_delimited(file: File) -> bool:
+    """Whether a .txt file is a spreadsheet's: its cells lie between commas or semicolons, or tabs under a header."""
+    lines = list(islice(filter(str.strip, read_lines(file)), SAMPLE_LINES))
+    if 2 * sum(bool(re.search("[,;]", line.strip().partition(" ")[0][1:] + line[-80:])) for line in lines) > len(lines):
+        return True
+    return "\t" in lines[0] and not is_value(lines[0].split()[-1]) if lines else False
+
+
+class TextLayout:
+    """What the first lines show: word2vec's count and width, and whether each line begins with an id."""
+
+    def __init__(self, file: File, kind: Kind) -> None:
+        self.skip, sample = sample_lines(file)
+        first, self.declared = sample[0], None
+        counts = kind == "features" and len(first) == 2 and all(word.isdecimal() for word in first) and len(sample) > 1
+        if counts and len(sample[1]) == int(first[1]) + 1 > 2:
+            self.skip, self.declared, sample = self.skip + 1, int(first[0]), sample[1:]
+        words = 2 * sum(not is_value(line[0]) for line in sample) > len(sample)
+        self.has_ids = kind == "features" and (self.declared is not None or words)
+        self.width = max(multimode(map(len, sample))) - self.has_ids
 
 
 class TextPart:
-    """With `names`, the words are those ids, and become their rows."""
+    """Ranked lists may hold `names` in place of row numbers. Without them, each line's first word names its item."""
 
-    def __init__(self, file: File, names: Texts | None = None) -> None:
-        self.file, self.names, self.check_unchanged = file, names, file.check_unchanged
-        width = max(multimode(map(len, sample_lines(file))))
-        rows, starts, self.offsets, offset = 0, [], [], 0
-        self.step = batch_rows(width)
+    def __init__(self, file: File, kind: Kind, names: Texts | None = None) -> None:
+        self.file, self.check_unchanged = file, file.check_unchanged
+        self.layout = layout = TextLayout(file, kind)
+        rows, starts, self.offsets, offset = -layout.skip, [], [], 0
+        self.step = batch_rows(layout.width)
         with file.open() as stream:
             for line in iter(lambda: stream.readline(limits.MAX_LINE_LENGTH + 1), b""):
                 if len(line) > limits.MAX_LINE_LENGTH:
                     self.place(rows)  # reads up to this line, and refuses it
                 if _content(line):
-                    if rows % self.step == 0:
+                    if rows >= 0 and rows % self.step == 0:
                         starts.append(rows)
                         self.offsets.append(offset)
                     rows += 1
                 offset += len(line)
-        self.header = Header(file.name, rows, width, np.dtype(float), starts[:1] if file.compressed else starts)
+        if layout.declared not in (None, rows):
+            raise InputError(f"{file.name}: has {rows:,} vectors, but declares {layout.declared:,}; is it cut short?")
+        by_name = kind == "lists" and _lists_use_names(file, names)
+        self.has_ids = layout.has_ids or (by_name and names is None)
+        self.names = (names or to_texts(self.ids())) if by_name else None
+        guessed = () if self.has_ids else tuple(f"column {at + 1}" for at in range(layout.width * (kind == "features")))
+        starts = starts[:1] if file.compression else starts
+        self.header = Header(file.name, rows, layout.width, np.dtype(float), starts, guessed=guessed)
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
         names = from_texts(self.names) if self.names else None
         with self.file.open() as stream:
-            stream.seek(self.offsets[start // self.step])
-            lines = islice(filter(None, map(_content, stream)), start % self.step, None)
+            if not self.file.compression:
+                stream.seek(self.offsets[start // self.step])
+            skip = self.layout.skip + start if self.file.compression else start % self.step
+            lines = islice(filter(None, map(_content, stream)), skip, None)
             for first in range(start, stop, self.step):
                 yield self._values(list(islice(lines, min(self.step, stop - first))), first, names)
 
-    def ids(self) -> None:
-        return None
+    def ids(self) -> pa.ChunkedArray | None:
+        if not self.has_ids:
+            return None
+        lines = islice(
+            filter(None, (_content(line.encode()) for line in read_lines(self.file))), self.layout.skip, None
+        )
+        return pa.chunked_array([[line.split(maxsplit=1)[0].decode() for line in lines]], TEXT)
 
     def place(self, row: int) -> str:
         numbers = (number for number, line in enumerate(read_lines(self.file), 1) if _content(line.encode()))
-        return f"{self.file.name}, line {next(islice(numbers, row, None), '?')}"
+        return f"{self.file.name}, line {next(islice(numbers, self.layout.skip + row, None), '?')}"
 
     def _values(self, lines: list[bytes], first: int, names: pa.ChunkedArray | None) -> np.ndarray:
         width = self.header.width
@@ -75,16 +117,18 @@ class TextPart:
             pa.array([line.decode(errors="replace") for line in lines], pa.large_string())
         )
         lengths = pc.list_value_length(split).to_numpy()
-        if len(wrong := np.flatnonzero(lengths != width)):
+        if len(wrong := np.flatnonzero(lengths != width + self.layout.has_ids)):
             place = self.place(first + int(wrong[0]))
-            raise InputError(f"{place}: has {lengths[wrong[0]]} entries, where other lines have {width}")
-        words = split.flatten()
+            raise InputError(
+                f"{place}: has {lengths[wrong[0]]} entries, where other lines have {width + self.layout.has_ids}"
+            )
+        words = (pc.list_slice(split, 1) if self.layout.has_ids else split).flatten()
         if names is None:
             values = parse_numbers(
                 words, lambda at, word: f"{self.place(first + at // width)}: {word!r} is not a number"
             )
-        elif (values := find(words, names)).min() < 0:
-            at = int(values.argmin())
+        elif (unknown := ((values := find(words, names)) < 0) & (np.asarray(pc.not_equal(words, PADDING)))).any():
+            at = int(unknown.argmax())
             raise InputError(f"{self.place(first + at // width)}: {words[at].as_py()[:60]!r} is not the id of an item")
         return values.reshape(-1, width)
 
@@ -93,15 +137,13 @@ def _content(line: bytes) -> bytes:
     return line.removeprefix(b"\xef\xbb\xbf").strip()
 
 
-def lists_use_names(file: File, ids: Texts | None) -> bool:
+def _lists_use_names(file: File, ids: Texts | None) -> bool:
     """Whether ranked lists hold ids or row numbers. If ids are numbers too, an item's place in its own list decides."""
-    sample = sample_lines(file)
-    words = [word for line in sample for word in line]
+    sample = sample_lines(file)[1]
+    words = [word for line in sample for word in line if word != PADDING]
     if not all(word.replace(".", "").replace("e+", "").lstrip("-").isdigit() for word in words):
-        if ids is None:
-            raise InputError(f"{file.name}: holds names, not row numbers; give the list of names as input.items")
         return True
-    if ids is None:
+    if ids is None or not words:
         return False
     rows = find(pa.chunked_array([words]), from_texts(ids))
     if [str(row) for row in rows] == words:

@@ -22,7 +22,7 @@ from mtl.storage.stage_store import StageStore
 
 def test_descriptors_and_items_are_matched_by_id(write, collect, caplog):
     features = [write("one.csv", "id,x\na,1\nb,2\nc,3\n"), write("two.csv", "id,x\nc,30\na,10\nb,20\n")]
-    collection = collect(features=features, items=write("items.csv", "id,label,eligible\nc,y,no\nz,w,1\na,x,1\n"))
+    collection = collect(features=features, items=write("items.csv", "id,label,eligible\nc,y,no\nz,w,1\na,x,1\nb,,\n"))
     assert [space.values.ravel().tolist() for space in collection.spaces] == [[1, 2, 3], [10, 20, 30]]
     assert (collection.catalogue.labels.tolist(), collection.catalogue.label_names.tolist()) == ([0, -1, 1], ["x", "y"])
     assert collection.catalogue.eligible.tolist() == [True, True, False]
@@ -85,16 +85,6 @@ def test_stages_are_reused_by_content(workers, folder, write):
         assert redone(features=write("copy.parquet", (folder / "x.parquet").read_bytes())) == set()
         assert redone(pins=write("p.csv", "item,user\n6,u\n")) == {"pins"}
         assert redone(items=write("i.csv", "id,label\n5,b\n")) == {"items"}
-
-
-def test_an_input_that_changes_is_noticed(folder, write, collect):
-    write("days/1.csv", "item,board\n0,a\n")
-    for change in ("x.csv", "3\n4\n5\n"), ("days/2.csv", "item,board\n1,a\n"):
-        collection = collect(features=write("x.csv", "1\n2\n"), pins="days")
-        collection.check_unchanged()
-        write(*change)
-        with pytest.raises(InputError, match=f"{change[0].split('/')[0]}: changed during the run"):
-            collection.check_unchanged()
 
 
 def test_a_url_is_read_and_hashed_but_its_secrets_are_never_shown(collect):

@@ -12,9 +12,10 @@ from fsspec.spec import AbstractBufferedFile
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs import parquet_part, parts
+from mtl.inputs import parts, readers, table_part
 from mtl.inputs.checks import checked_array
-from mtl.inputs.matrices import open_matrix, peek, read_features
+from mtl.inputs.matrices import open_matrix, peek
+from mtl.inputs.new_items import read_features
 from mtl.inputs.sources import locate
 
 X = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
@@ -143,7 +144,7 @@ def cut_short(path):
         ("x.parquet", parquet(a=[1, 2], b=[3, None]), "row 1: feature 1 is NaN or missing"),
         ("x.parquet", parquet(id=["a", "b", "a"], v=[1, 2, 3]), "row 2: the id 'a' is repeated .*row 0"),
         ("x.parquet", parquet(id=["a", None], v=[1, 2]), "row 1: the id is empty"),
-        ("x.parquet", parquet(name=["a"], v=[1]), "'name' holds string"),
+        ("x.parquet", parquet(name=["a", "b"], v=[1, 2]), "'name' looks like an id"),
         ("x.parquet", parquet(product_id=[1], v=[1]), "'product_id' looks like an id"),
         ("x.parquet", parquet(u=[[1]], v=[[1]]), "several columns of lists"),
         ("x.csv", lambda path: path.write_text("a,b\n1,2\n3,x\n"), "line 3: 'x' in column 'b' is not a number"),
@@ -190,8 +191,8 @@ def test_a_first_row_with_a_typing_error_is_no_header(write, collect):
 
 
 def test_large_row_groups_of_many_columns_are_read_in_tiles(collect, monkeypatch):
-    monkeypatch.setattr(parquet_part, "LARGE_GROUP_BYTES", 0)
-    monkeypatch.setattr(parquet_part, "TILE_COLUMNS", 2)
+    monkeypatch.setattr(readers, "LARGE_GROUP_BYTES", 0)
+    monkeypatch.setattr(table_part, "TILE_COLUMNS", 2)
     monkeypatch.setattr(parts, "BATCH_VALUES", 170)
     pq.write_table(TABLE, "x.parquet", row_group_size=333)
     np.testing.assert_array_equal(collect(features="x.parquet").spaces[0].values, X)

@@ -36,7 +36,7 @@ def test_similarities_become_distances_without_new_ties(collect):
         ("similarities", DISTANCES, "look like distances, not similarities"),
         ("distances", DISTANCES[1:], "299 rows of 300 values"),
         ("distances", np.where(np.arange(300)[:, None] == 280, np.nan, DISTANCES), "row 280: column 0 is NaN"),
-        ("lists", np.array([[0, 1], [1, -1]]), "row 1: -1 is not a row number"),
+        ("lists", np.array([[0, 1], [1, -2]]), "row 1: -2 is not a row number"),
         ("lists", np.array([[0, 1], [1, 0.5]]), "row 1: 0.5 is not a row number"),
         ("lists", np.array([[0, 1], [0, 0]]), "row 1: an item appears twice"),
     ],

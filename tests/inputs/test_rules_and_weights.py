@@ -18,7 +18,7 @@ def pins(write, collect):
 def test_titles_scopes_and_blocked_pairs_follow_the_features_order(write, collect):
     given = {
         "features": write("x.csv", "id,x\na,1\nb,2\nc,3\n"),
-        "items": write("i.csv", "id,Title,scope\nc,Cup,home\na,Axe,yard\n"),
+        "items": write("i.csv", "id,Title,scope\nc,Cup,home\na,Axe,yard\nb,,\n"),
         "blocked": write("b.csv", "item,neighbor\nc,a\na,b\nc,a\na,gone\n"),
     }
     collection = collect(**given, columns={"scope": "scope"})

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs import sheets
+from mtl.inputs import lines
 from mtl.inputs.items import read_items, read_labels
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
@@ -67,7 +67,7 @@ def test_a_spreadsheet_gives_the_clean_result(form, write, collect):
 def test_a_quoted_line_break_survives_any_block_edge(write, monkeypatch):
     name = write("items.csv", 'id,label\na,"one\ntwo, three"\nb,"say ""x"""\nc,5" disk\n')
     for length in range(1, 45):
-        monkeypatch.setattr(sheets, "BLOCK_LENGTH", length)
+        monkeypatch.setattr(lines, "BLOCK_LENGTH", length)
         assert read_items(locate(name), Columns()).label_names.tolist() == ["one\ntwo, three", 'say "x"', '5" disk']
 
 
