@@ -41,9 +41,6 @@ class Collection:
         """What an index records about its inputs. It holds no credentials."""
         return {key: [source.describe() for source in found] for key, found in self.sources.items()}
 
-    def check_unchanged(self) -> None:
-        """Nothing: each input was checked while it was read, and that snapshot is what gets published."""
-
 
 def descriptor_shapes(given: Input) -> list[tuple[int, int, np.dtype]]:
     """Each descriptor's rows, width and stored type, from the heads of its files. For text, rows are an estimate."""

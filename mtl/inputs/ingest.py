@@ -84,8 +84,9 @@ def ingest_lists(work: Workspace, source: Source, columns: Columns, names: Texts
     if lengths.min() == matrix.shape[1]:
         return Ingested(table, ids)
     width = check_padding(source.name, lengths)
-    task = partial(complete_lists, table, width)
-    table, related = work.fill(task, len(table), lists=Column(np.int32, width), related=Column(np.int32))
+    table, related = work.fill(
+        partial(complete_lists, table, width), len(table), lists=Column(np.int32, width), related=Column(np.int32)
+    )
     related = related[:]
     rows = np.flatnonzero(related < width)
     pairs = (rows[:, None] << 32 | table.take(rows, axis=0))[np.arange(width) >= related[rows, None]]

@@ -44,7 +44,12 @@ def read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]:
         )
     if not len(records):
         raise InputError(f"{location.name}: has no items")
-    found = dict(records.columns)
+    # A column without a value is as good as gone, which the check before publishing must see.
+    found = {
+        role: cells
+        for role, cells in records.columns.items()
+        if role == "id" or pc.any(pc.not_equal(cells, "")).as_py()
+    }
     found["id"] = clean_ids(found["id"], records.place)
     if "eligible" in found:
         words = pc.utf8_lower(found["eligible"])

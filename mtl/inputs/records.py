@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, unrounded,
 from mtl.inputs.numbers import is_value
 from mtl.inputs.readers import Reader
 from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
-from mtl.inputs.sources import Location
+from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
 
 log = logging.getLogger("mtl")
@@ -43,7 +44,15 @@ class Records:
 
 def read_records(location: Location, read_file: Callable[[File], Records], optional: Sequence[str] = ()) -> Records:
     """The rows of every file, one below the other. An `optional` role counts only if every file has it."""
-    named = [(file.name, read_file(file)) for file in location.data_files]
+    records = _joined([(file.name, read_file(file)) for file in location.data_files], optional)
+    found = {
+        role: without_nulls(cells, MARKS[role]) if role in MARKS else cells for role, cells in records.columns.items()
+    }
+    found |= {role: unrounded(found[role], records.place) for role in NAMING_ROLES if role in found}
+    return replace(records, columns=found)
+
+
+def _joined(named: Sequence[tuple[str, Records]], optional: Sequence[str] = ()) -> Records:
     parts = [part for _, part in named]
     for name, part in named:
         if (part.columns.keys() ^ parts[0].columns.keys()) - set(optional):
@@ -56,11 +65,8 @@ def read_records(location: Location, read_file: Callable[[File], Records], optio
             row -= len(part)
         return part.place(row)
 
-    found = {}
-    for role in (role for role in parts[0].columns if all(role in part.columns for part in parts)):
-        column = _one_type([chunk for part in parts for chunk in part.columns[role].chunks])
-        column = without_nulls(column, MARKS[role]) if role in MARKS else column
-        found[role] = unrounded(column, place) if role in NAMING_ROLES else column
+    roles = [role for role in parts[0].columns if all(role in part.columns for part in parts)]
+    found = {role: _one_type([chunk for part in parts for chunk in part.columns[role].chunks]) for role in roles}
     return Records(found, place, parts[0].delimiter)
 
 
@@ -74,6 +80,31 @@ def read_table(file: File, roles: Sequence[str], columns: Columns, required: Seq
         chunks, name = [batch[at] for batch in batches], f"{reader.name}, column {reader.names[wanted[at]]!r}"
         found[role] = _one_type(chunks) if role in TYPED_ROLES else as_text(chunks, name)
     return Records(found, partial(reader.place, wanted=wanted), reader.delimiter)
+
+
+def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None = None) -> Records:
+    """Every column that can be text, under its own name. The `wanted` names help to find the header."""
+    parts = []
+    for file in locate(url).data_files:
+        reader = open_table(file, ("id", *wanted), columns or Columns())
+        names = {at: name for at, name in enumerate(reader.names) if not NO_NAME.fullmatch(name)}
+        if (index := id_from_index(reader)) is not None and find_column(reader.name, reader.names, "id") is None:
+            names = {index: "id"} | names
+        if nested := [names.pop(at) for at in list(names) if pa.types.is_nested(reader.types[at])]:
+            log.info("%s: not using the columns %s", reader.name, ", ".join(nested[:12]))
+        if len(set(names.values())) < len(names):
+            raise InputError(f"{reader.name}: two columns have the same name")
+        batches = list(reader.batches(list(names)))
+        found = {name: _any_text([batch[at] for batch in batches]) for at, name in enumerate(names.values())}
+        parts.append((file.name, Records(found, partial(reader.place, wanted=list(names)), reader.delimiter)))
+    return _joined(parts)
+
+
+def _any_text(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    try:
+        return as_text(chunks, "")
+    except InputError:  # large floats and images are no fault in a column that may go unused
+        return _one_type(chunks).cast(TEXT).fill_null("")
 
 
 def id_from_index(reader: Reader) -> int | None:

@@ -23,7 +23,7 @@ def names_of(role: str, columns: Columns) -> tuple[str, ...]:
     """The configured name, then the role's own. A role that counts only when it is named may have none."""
     if role == "neighbor":
         return role, "neighbour"
-    return (named, role) if (named := getattr(columns, role)) else ()
+    return (named, role) if (named := getattr(columns, role) if role in Columns.model_fields else role) else ()
 
 
 def find_column(name: str, header: Sequence[str], *wanted: str) -> int | None:

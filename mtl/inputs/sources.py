@@ -158,9 +158,9 @@ def _raise(error: OSError) -> None:
 def _refuse_logged_table(name: str, fs: Any, root: str, keys: list[str]) -> None:
     table = next((found[1] for found in map(LOG_FILE.search, keys) if found), None)
     top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)  # a glob or a partition lies within its table
-    if table or _kind(name, fs, f"{top}/{(table := '_delta_log')}"):
+    if table or _kind(name, fs, f"{top}/_delta_log"):
         raise InputError(
-            f"{name}: is {LOGGED_TABLES[table]} table, whose folder also holds deleted rows. "
+            f"{name}: is {LOGGED_TABLES[table or '_delta_log']} table, whose folder also holds deleted rows. "
             "Export its current version to Parquet"
         )
 

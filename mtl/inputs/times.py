@@ -119,7 +119,7 @@ def _parse(text: str, day_first: bool | None) -> float:
     text = re.sub(r"(GMT|UTC)(?=[-+])| \(.*\)$", "", text)  # dateutil would reverse the sign of JavaScript's GMT+0100
     try:
         one, other = (
-            parser.parse(text, default=default, dayfirst=bool(numbers and day_first), tzinfos=_zone)  # type: ignore[arg-type]
+            parser.parse(text, default=default, dayfirst=bool(numbers and day_first), tzinfos=_zone)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
         return one.replace(tzinfo=one.tzinfo or UTC).timestamp() if one == other else np.nan
