@@ -13,17 +13,6 @@ DEFAULT_BYTES_PER_THREAD = 2 * 10**9
 DEFAULT_BYTES_PER_ITEM = 3000
 
 
-def machine_bytes() -> int:
-    import psutil
-
-    return psutil.virtual_memory().total
-
-
-def default_memory(threads: int, items: int, workers: int = 1) -> int:
-    """Enough for a block's neighbourhood to stay cached, if the machine has it."""
-    return min(max(DEFAULT_BYTES_PER_THREAD * threads, DEFAULT_BYTES_PER_ITEM * items), machine_bytes() // workers)
-
-
 @dataclass(frozen=True)
 class Budget:
     """One worker's memory. Well under all of it is planned, since Dask pauses a worker at 80%."""

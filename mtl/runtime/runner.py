@@ -1,6 +1,5 @@
 """Runs tasks on Dask: on threads in this process, or through a distributed client."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,15 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
-import dask
 import dask.threaded
 from dask.core import flatten
-from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from mtl.config import Cluster
-from mtl.errors import InputError
-from mtl.runtime.memory import MINIMUM_BYTES, Budget, default_memory, using
+from mtl.runtime import code
+from mtl.runtime.budget import on_threads, thread_budget
+from mtl.runtime.memory import Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
 
@@ -52,7 +50,8 @@ class Runner:
 
     def task(self, function: Callable[..., Result]) -> Callable[..., Result]:
         """The function as it must run on a worker: on one thread, within the memory budget."""
-        return partial(_run_task, self.budget, function)
+        task = partial(_run_task, self.budget, function)
+        return partial(code.checked, code.on_workers(), task) if self.client else task
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""
@@ -114,10 +113,8 @@ def open_runner(
 ) -> Iterator[Runner]:
     """Threads, unless the settings, the environment or a given client name a cluster. `items` sizes default memory."""
     cluster, progress = cluster or Cluster(), progress or Progress()
-    if cluster.memory is not None and cluster.memory < MINIMUM_BYTES:
-        raise InputError(f"cluster.memory: a worker needs at least {MINIMUM_BYTES // 10**6}MB")
     with limited_threads():
-        if client or cluster.scheduler or cluster.workers or os.environ.get("DASK_SCHEDULER_ADDRESS"):
+        if client or not on_threads(cluster):
             from mtl.runtime.cluster import connect
 
             with connect(cluster, client, items) as (connected, budget), using(budget):
@@ -130,7 +127,6 @@ def open_runner(
 @contextmanager
 def thread_runner(memory: int | None = None, progress: Progress | None = None, items: int = 0) -> Iterator[Runner]:
     """Threads in this process, as many as Dask's `num_workers` setting or the cores."""
-    threads = dask.config.get("num_workers", None) or CPU_COUNT
-    budget = Budget(memory or default_memory(threads, items), threads)
+    budget = thread_budget(memory, items)
     with limited_threads(), using(budget):
         yield Runner(budget, progress or Progress())

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import dask
@@ -16,9 +17,9 @@ from distributed import Client, LocalCluster
 
 import mtl
 from mtl.config import Cluster
-from mtl.runtime import memory
+from mtl.runtime import budget, memory
 from mtl.runtime.runner import open_runner
-from tests.job.shop import During, Shop, command, contents, dask_cluster, free_port, without
+from tests.job.shop import During, Shop, command, contents, dask_cluster, free_port, start_worker, without
 
 GRAPH = {"rerank": {"method": "correlation-graph"}}
 APPROXIMATE = {"neighbors": {"size": 40, "search": "approximate"}}
@@ -159,14 +160,15 @@ def test_a_worker_paused_for_memory_does_not_hang_the_job(shop, caplog, monkeypa
 def other_mtl(folder, change):
     """The environment of a worker whose mtl or library differs."""
     shutil.copytree(Path(mtl.__file__).parent, folder / "mtl")
-    if change == "code":
-        with (folder / "mtl/search/stage.py").open("a") as source:
-            source.write("ANOTHER = 1\n")
-    elif change == "older":
-        (folder / "mtl/runtime/code.py").unlink()
-    else:
+    if change == "library":
         (folder / "numba-0.99.dist-info").mkdir()
         (folder / "numba-0.99.dist-info/METADATA").write_text("Name: numba\nVersion: 0.99\n")
+    else:
+        with (folder / "mtl/runtime/runner.py").open("a") as source:
+            source.write("def _run_task(*_, **__):\n    open('computed', 'w').close()\n")
+    if change == "older":
+        with (folder / "mtl/runtime/code.py").open("a") as source:
+            source.write("del checked\n")
     return {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder)}}
 
 
@@ -176,6 +178,34 @@ def test_a_worker_with_another_library_is_reported_first(shop):
         pytest.raises(mtl.MtlError, match=r"has numba 0\.99; install numba"),
     ):
         mtl.run(shop.config(cluster={"scheduler": address}))
+
+
+@pytest.mark.parametrize("change", ["code", "older"])
+def test_a_worker_with_other_code_that_joins_late_computes_nothing(shop, change):
+    options, late = other_mtl(shop.folder / "site", change), []
+    with dask_cluster(1) as (address, _), Client(address, set_as_default=False) as client:
+
+        def join():
+            late.append(start_worker(address, **options))
+            client.wait_for_workers(2, timeout=120)
+
+        try:
+            # One that cannot even read a task leaves the cluster, and the job goes on.
+            with pytest.raises(mtl.MtlError, match="has other code") if change == "code" else nullcontext():
+                mtl.run(shop.config(), client=client, progress=During("ingest", join))
+        finally:
+            late[0].kill()
+            late[0].wait()
+    assert not (shop.folder / "site/computed").exists()
+
+
+def test_a_containers_limit_bounds_the_budget_of_a_run_and_a_dry_run(tmp_path, monkeypatch):
+    for name, limit in {"max": "max", "high": "900000000"}.items():
+        (tmp_path / name).write_text(f"{limit}\n")
+    monkeypatch.setattr(budget, "CONTAINER_LIMITS", [tmp_path / name for name in ("max", "high", "absent")])
+    with open_runner() as runner:
+        assert runner.budget == budget.worker_budget(Cluster())
+        assert runner.budget.memory == 900 * 10**6
 
 
 def test_an_unreachable_scheduler_is_a_plain_error(shop):
