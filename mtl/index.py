@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left
 from functools import cached_property
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,9 +112,14 @@ class Index:
         """Input rows and scores of the items most like new ones, padded like `shown`.
 
         `features` has a row for each new item; for an index of several descriptors, it is a list of such arrays.
+        A data frame's columns are matched by name.
         """
+        from mtl.inputs.checks import descriptors_in
+        from mtl.inputs.new_items import features_by_name
         from mtl.pipeline.build import rank_new_items
 
+        names = chain(self.feature_names, repeat(None))
+        features = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
         lists = rank_new_items(self.built, self.spaces, features, self.config)
         neighbors = self.order.rows.take(lists.neighbors[:], axis=0)
         return showable(self.catalogue, neighbors, lists.scores[:], _checked(top), own_first=False)

@@ -111,7 +111,7 @@ def test_new_items_columns_are_matched_by_name(shop):
         for columns in (range(11, -1, -1), range(11))
     )
     assert json.loads(reversed_columns.stdout)[0]["neighbors"][0]["id"] == "5"
-    assert "no column 'column11'" in too_few.stderr
+    assert "no column 'column 11'" in too_few.stderr
 
 
 def test_a_new_item_without_edges_keeps_its_plain_neighbours(shop):
