@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mtl.config import Embed, Rerank
+from mtl.config import Rerank
 from mtl.embedding.solve import SUPERVISED
 from mtl.errors import InputError
 from mtl.evaluation.by_labels import MAX_ENTRIES, Judged, LabelScores, score_by_labels
@@ -23,6 +23,7 @@ from mtl.inputs.sources import locate
 from mtl.inputs.times import DAY
 from mtl.model import Array, Pins, Table, Texts
 from mtl.pipeline.build import Built, build
+from mtl.pipeline.ranking import rank, search
 from mtl.runtime.workspace import RunStage
 from mtl.storage.views import InputOrderView
 
@@ -69,9 +70,10 @@ def content_lists(index: Index, stages: RunStage) -> InputOrderView:
     """The neighbour search on the descriptors as they were given, which owes nothing to labels or pins."""
     if all(projection.components is None for projection in index.built.projections):
         return before_and_after(index.built)[0]
-    neighbors = index.config.neighbors.model_copy(update={"size": min(index.config.neighbors.size, CONTENT_DEPTH + 1)})
-    plain = {"embed": Embed(method="none"), "rerank": Rerank(method="none"), "neighbors": neighbors}
-    return before_and_after(build(stages, index.spaces, None, None, index.config.model_copy(update=plain)))[0]
+    config = index.config
+    neighbors = config.neighbors.model_copy(update={"size": min(config.neighbors.size, CONTENT_DEPTH + 1)})
+    searched = search(stages, index.spaces, neighbors, config.seed, index.catalogue.lots, skip_placeholders=True)
+    return InputOrderView(rank(stages, searched, Rerank(method="none")).initial.neighbors, searched[0].order, True)
 
 
 def _depth_and_size(index: Index, wanted: Depth, counted: int) -> tuple[int, int]:

@@ -62,7 +62,7 @@ def _title(key: str, scores: LabelScores) -> str:
 
 
 def _lead(score: Score) -> list[str]:
-    return [f"{score.lead:+.2f}{_plus_or_minus(score.lead_margin)}", _test(score)]
+    return [f"{score.lead:+.2f}{_plus_or_minus(score.lead_margin)}", _test(score) and f"index: {_test(score)}"]
 
 
 def _test(score: Change | Score) -> str:

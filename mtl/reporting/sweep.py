@@ -27,8 +27,9 @@ def sweep_counts(index: Index, stages: RunStage) -> SweepCounts:
     graph, components = ranking.graph, ranking.components
     if graph is None or components is None:
         searched, initial, space = ranking.searched, ranking.initial, ranking.searched[0].space
-        if space.has_features and len(index) > MAX_ITEMS:
-            part = Space(space.values[: min(MAX_ITEMS, MAX_BYTES // row_bytes(space.values))], space.metric)
+        count = len(index) - searched[0].placeholders  # items without content are stored last
+        if space.has_features and (count > MAX_ITEMS or any(one.placeholders for one in searched)):
+            part = Space(space.values[: min(count, MAX_ITEMS, MAX_BYTES // row_bytes(space.values))], space.metric)
             searched = search(stages, [part], config.neighbors, config.seed)
             initial = searched[0].nearest
         graph, components = correlation_graph(stages, searched, initial, config.rerank)

@@ -81,7 +81,7 @@ def test_a_shop_s_examples_are_what_its_users_get(browser, tmp_path):
     examples = select(browser, ".example", "[...node.querySelectorAll('.title')].map(one => one.textContent)")
     assert len(examples) == 12
     for query, *others in examples:
-        assert others[10:] == [f"Thing {item}" for item, _ in mtl.open_index(index).query(query.split()[1])]
+        assert others[:10] == [f"Thing {item}" for item, _ in mtl.open_index(index).query(query.split()[1])]
 
 
 def test_markup_is_text_and_nothing_is_fetched(browser, full):
@@ -119,6 +119,16 @@ def test_features_alone_show_what_moved(browser, tmp_path):
 def test_tiny_collections_get_a_report(tmp_path, count):
     index = build(tmp_path, FEATURES[:count], LABELS[:count], pins=[("board", item) for item in range(count)])
     assert f"MAP at depth {count}" in report(index, tmp_path / "report.html").read_text()
+
+
+def test_items_without_content_do_not_break_the_report(tmp_path):
+    features, labels = blobs(300, width=8)
+    features[:40] = 0
+    index = build(tmp_path, features, pins=themed_boards(labels), embed={"method": "pca", "dimensions": 8})
+    assert "co-pin baseline" in report(index, tmp_path / "report.html").read_text()
+    opened = mtl.open_index(build(tmp_path, features))
+    with scratch_stages(opened) as stages:
+        assert sweep.sweep_counts(opened, stages).items == 260
 
 
 def test_the_graph_is_the_index_s_own_or_built_for_its_first_items(tmp_path, monkeypatch):
