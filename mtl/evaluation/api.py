@@ -35,8 +35,8 @@ def evaluate(
     """Score an index's lists by labels and pins that did not build them. The index is not changed.
 
     `labels` is a table of id and label, `pins` are pins that the index has not seen, and `lists` is another system's
-    table of item, rank and neighbor. Without the first two, some of the index's own are held out. `depth` is how far
-    down MAP looks.
+    table of item, rank and neighbor. Each is a path or a data frame. Without the first two, some of the index's own
+    are held out. `depth` is how far down MAP looks.
     """
     index = index if isinstance(index, Index) else open_index(index)
     with scratch_stages(index, progress) as stages:

@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from mtl.evaluation.trials import draw_trials
 from mtl.index import Index
 from mtl.inputs.items import read_labels
 from mtl.inputs.pins import read_pins
-from mtl.inputs.sources import locate
+from mtl.inputs.sources import Location, locate
 from mtl.inputs.times import DAY
 from mtl.model import Array, Pins, Table, Texts
 from mtl.pipeline.build import Built, build
@@ -28,10 +28,18 @@ from mtl.runtime.workspace import RunStage
 from mtl.storage.views import InputOrderView
 
 Depth = int | Literal["all"] | None
-Given = str | os.PathLike[str] | None
 Labels = tuple[Array, Texts]  # a code for each item, -1 for none, and the codes' names
 HELD = {"latest": "the latest fifth of the pins", "users": "a fifth of the users", "boards": "a fifth of the boards"}
 log = logging.getLogger("mtl")
+
+
+class Frame(Protocol):
+    """A pandas, polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Given = str | os.PathLike[str] | Frame | None
 
 
 @dataclass(frozen=True)
@@ -55,9 +63,9 @@ def evaluate(
         raise InputError(f'depth must be "all" or a whole number above 0, not {depth!r}')
     ids, columns, given = index.catalogue.ids, index.config.input.columns, labels is not None or pins is not None
     lots = item_lots(index.catalogue)
-    given_labels = None if labels is None else read_labels(os.fspath(labels), ids, columns)
-    given_pins = None if pins is None else _read_pins(index, os.fspath(pins), lots)
-    other = None if lists is None else read_other_lists(locate(os.fspath(lists)), ids, columns)
+    given_labels = None if labels is None else read_labels(labels, ids, columns)  # type: ignore[arg-type]
+    given_pins = None if pins is None else _read_pins(index, locate(pins, "pins"), lots)
+    other = None if lists is None else read_other_lists(locate(lists, "lists"), ids, columns)
     found = Evaluation(index.built)
     if given_labels or not (given and _labels_built(index)):
         found = _by_labels(index, stages, given_labels, other, depth, lots)
@@ -90,8 +98,8 @@ def _depth_and_size(index: Index, wanted: Depth, counted: int) -> tuple[int, int
     return depth, size
 
 
-def _read_pins(index: Index, location: str, lots: Array) -> Pins:
-    source, settings = locate(location), index.config.input
+def _read_pins(index: Index, source: Location, lots: Array) -> Pins:
+    settings = index.config.input
     pins = read_pins(source, index.catalogue.ids, settings.columns, settings.board_scope)
     if not draw_trials(pins, lots, index.config.seed):
         raise InputError(f"{source.name}: no board holds two items of the index, so it cannot score a list")

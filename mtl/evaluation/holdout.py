@@ -56,7 +56,9 @@ def splits(pins: Pins, lots: Array, seed: int, half_life: float | None = None) -
     by_owner = _one_in(HELD_ONE_IN, draws(names, "held-out owners", seed))[owners]
     ways: list[tuple[HeldOut, Array]] = [("boards" if pins.user is None else "users", by_owner)]
     if pins.time is not None:
-        ways.insert(0, ("latest", pins.time[:] > np.quantile(pins.time[:], 1 - 1 / HELD_ONE_IN)))
+        latest = pins.time[:] > np.quantile(pins.time[:], 1 - 1 / HELD_ONE_IN)
+        if latest.mean() >= 0.5 / HELD_ONE_IN:  # equal times may leave far fewer than a fifth
+            ways.insert(0, ("latest", latest))
     new = _one_in(NEW_ONE_IN, draws(lots, "new items", seed))
     for name, held in ways:
         # An item that has only held-out pins is not scored: lists that favoured items without pins would gain by it.

@@ -33,6 +33,9 @@ def _trials(pins: Pins, lots: Array, seed: int, seen: Pins | None) -> Iterator[T
     if seen is not None:
         repeats = _repeated_by_name(pins, seen, lots)
         doubtful = _names_cannot_tell(pins, repeats, seen, lots)
+        # Whole copies go at once; one by one, each would cost as much as its items have pins.
+        is_copy = doubtful & np.isin(boards @ lots, _contents(_boards(seen, len(lots)), lots))
+        repeats |= is_copy[pins.board[:]]
         old = board_matrix(seen, len(lots))
         old_sizes = np.bincount(old.indices)
     repeated = _boards(pins, len(lots), repeats)

@@ -1,4 +1,7 @@
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
@@ -38,6 +41,18 @@ def test_order_case_separator_and_an_item_s_own_entry_change_nothing(index, tmp_
     (tmp_path / "lists.csv").write_text("\n".join(["Their lists", "Neighbor;RANK;Item", "", *rows]))
     systems = mtl.evaluate(index, lists=tmp_path / "lists.csv").pins.systems
     assert systems["lists"] == systems["after"]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_data_frames_give_what_files_give(index, tmp_path, frame):
+    tables = {
+        "labels": ("id,label", list(enumerate(LABELS // 2))),
+        "pins": ("board,item", themed_boards(LABELS, 30, seed=1)),
+        "lists": (HEADER, own_rows(index)[::2]),
+    }
+    files = {name: write_csv(tmp_path / f"{name}.csv", *table) for name, table in tables.items()}
+    frames = {name: frame(pd.read_csv(path).to_dict("list")) for name, path in files.items()}
+    assert mtl.evaluate(index, **frames) == mtl.evaluate(index, **files)
 
 
 def test_repeated_unknown_and_missing_neighbours_are_misses(index, tmp_path):

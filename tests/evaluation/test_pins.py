@@ -120,9 +120,12 @@ def test_an_item_with_only_held_out_pins_is_not_scored(read):
     assert (7 in held.item, 8 in held.item) == (False, True)
 
 
-def test_pins_that_all_have_one_time_are_held_out_by_user(read):
+def test_pins_that_nearly_all_have_one_time_are_held_out_by_user(read):
     header, rows = orders(timed=True)
-    assert next(splits(read(header, [(*row[:3], day(0)) for row in rows]), LOTS, 0)).held_out == "users"
+    assert (
+        next(splits(read(header, [(*row[:3], day(number < 6)) for number, row in enumerate(rows)]), LOTS, 0)).held_out
+        == "users"
+    )
 
 
 def test_the_order_of_rows_decides_no_hold_out(tmp_path):
