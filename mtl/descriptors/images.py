@@ -30,7 +30,7 @@ def find_images(source: Path) -> list[str]:
     elif zipfile.is_zipfile(source):
         names = list(_archive(source)[1])
     else:
-        raise InputError(f"{source}: not a folder or a zip file")
+        raise InputError(f"{source}: not a folder or a zip file", "for a table, name its columns after --text")
     found = sorted(name for name in names if _is_visible_image(PurePosixPath(name)))
     if not found:
         raise InputError(f"{source}: no images found (looked for {', '.join(sorted(SUFFIXES))})")

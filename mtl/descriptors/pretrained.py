@@ -1,6 +1,5 @@
 """Features from a pretrained vision model, through the `models` extra."""
 
-import threading
 from functools import lru_cache
 from typing import Any
 
@@ -8,48 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from mtl.descriptors import models
 from mtl.errors import InputError
 
 MAX_ASPECT = 4
-_loading = threading.Lock()
 
 
 def embed_image(name: str, image: Image.Image) -> NDArray[np.float32]:
     """The model's pooled output. One image at a time, since the sums of a batch depend on its size."""
-    processor, model = load_model(name)
-    import torch
+    return _embed(*load_model(name), image)
 
-    torch.set_num_threads(1)  # Dask owns the cores.
-    with torch.inference_mode():
-        output = model(**processor(images=_middle(image), return_tensors="pt", input_data_format="channels_last"))
+
+def _embed(processor: Any, model: Any, image: Image.Image) -> NDArray[np.float32]:
+    forward = getattr(model, "get_image_features", model)  # CLIP and its kin have a text half too
+    with models.inference():
+        output = forward(**processor(images=_middle(image), return_tensors="pt", input_data_format="channels_last"))
     pooled = getattr(output, "pooler_output", None)
     return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().numpy()
 
 
 def load_model(name: str) -> tuple[Any, Any]:
     """The image processor and network of a Hugging Face name or folder, loaded once a process."""
-    with _loading:
+    with models.turn:
         return _load(name)
 
 
 @lru_cache(maxsize=1)
 def _load(name: str) -> tuple[Any, Any]:
-    try:
-        import torch
-        import transformers
+    with models.loading(name, "an image model"):
         from transformers.models.auto.image_processing_auto import AutoImageProcessor
-    except ImportError as error:
-        raise InputError(f"{name}: pretrained models need mtl's `models` extra: pip install '.[models]'") from error
-    transformers.logging.disable_progress_bar()
-    try:
+
         processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend="pil")
-        # Weights in any other format are pickles, which can run code.
-        model = transformers.AutoModel.from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name}: cannot load this as an image model with safetensors weights: {error}") from error
-    return processor, model.eval()
+        model, trial = models.network(name), Image.radial_gradient("L").convert("RGB")
+        if not np.array_equal(_embed(processor, model, trial), _embed(processor, model, trial)):
+            raise InputError(f"{name}: gives one image different features each time", "choose another model")
+    return processor, model
 
 
 def _middle(image: Image.Image) -> Image.Image:

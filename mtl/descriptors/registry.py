@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mtl.descriptors import colour, pretrained, texture
+from mtl.descriptors import colour, models, pretrained, texture
 from mtl.descriptors.gist import gist
 from mtl.descriptors.images import open_image
 from mtl.descriptors.shape import shape
@@ -46,11 +46,6 @@ def find_descriptor(name: str) -> Descriptor:
     """A built-in descriptor, or a pretrained model if the name has a slash."""
     if name in BUILT_IN:
         return BUILT_IN[name]
-    if "/" not in name:
-        raise InputError(
-            f"unknown descriptor {name!r}: use {', '.join(BUILT_IN)}, or a model such as facebook/dinov2-small"
-        )
-    # A local model must be found by workers that started in another folder.
-    model = str(Path(name).resolve()) if Path(name).is_dir() else name
+    model = models.model_name(name, list(BUILT_IN), "facebook/dinov2-small")
     pretrained.load_model(model)  # Fails once here, and not for every image.
     return Descriptor(partial(pretrained.embed_image, model), "cosine")

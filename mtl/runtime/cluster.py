@@ -33,10 +33,9 @@ def connect(cluster: Cluster, client: Client | None, items: int) -> Iterator[tup
     with ExitStack() as stack:
         memory: int | None = cluster.memory
         if client is None:
+            address: Any = cluster.scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS")
             if cluster.workers:
                 memory, address = worker_budget(cluster, items).memory, stack.enter_context(local_cluster(cluster))
-            else:
-                address = cluster.scheduler or os.environ["DASK_SCHEDULER_ADDRESS"]
             try:
                 client = stack.enter_context(Client(address, set_as_default=False))
             except OSError as error:

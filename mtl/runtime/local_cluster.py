@@ -43,7 +43,8 @@ class _Nanny(Nanny):
 def local_cluster(cluster: Cluster) -> Iterator[LocalCluster]:
     # Tasks keep little in Dask, so a worker that paused to spill would never wake.
     settings: dict[str, Any] = {f"distributed.worker.memory.{step}": False for step in ("spill", "pause")}
-    settings[key] = dask.config.get(key := "distributed.nanny.pre-spawn-environ") | ALLOCATOR
+    spawned = "distributed.nanny.pre-spawn-environ"
+    settings[spawned] = dask.config.get(spawned) | ALLOCATOR
     security = Security()
     with (
         dask.config.set(settings),

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import os
 import shutil
 
@@ -114,9 +115,19 @@ def test_the_command_reports_its_work_and_its_config_builds_an_index(tmp_path, p
     assert mtl.open_index(tmp_path / "out/index.zarr").query("odd/copy.png", top=1)[0][0] == "even/8.png"
 
 
+def test_a_description_by_the_first_release_is_replaced_and_files_keep_their_mode(tmp_path, photos):
+    describe(photos, "gch", out := tmp_path / "out")
+    (out / ".described").write_text(hashlib.sha256((out / "items.csv").read_bytes()).hexdigest())
+    for path in out.glob("[!.]*"):
+        path.chmod(0o640)
+    assert describe(photos, "bic", out).dimensions == np.load(out / "features.npy").shape[1] == 128
+    assert {path.stat().st_mode & 0o777 for path in out.glob("[!.]*")} == {0o640}
+
+
 def test_users_own_or_edited_files_are_never_replaced(tmp_path, photos):
     describe(photos / "odd", "bic", tmp_path / "edited")
-    for path in (tmp_path / "edited/items.csv", tmp_path / "own/features.npy"):
+    describe(photos / "odd", "bic", tmp_path / "replaced")
+    for path in (tmp_path / "edited/items.csv", tmp_path / "replaced/features.npy", tmp_path / "own/features.npy"):
         path.parent.mkdir(exist_ok=True)
         path.write_text("mine")
         with pytest.raises(InputError, match=f"{path.name}: is not as `mtl describe` wrote it"):

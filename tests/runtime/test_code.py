@@ -19,8 +19,8 @@ def edit(tmp_path, monkeypatch):
 
     def changed(name, old="", new=""):
         path = tmp_path / "mtl" / name
-        assert old in (source := path.read_text())
-        before = key()
+        source, before = path.read_text(), key()
+        assert old in source
         path.write_text(source.replace(old, new, 1))
         return key() != before
 
