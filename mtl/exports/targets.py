@@ -18,7 +18,7 @@ def refuse_among_inputs(target: Folder, inputs: Iterable[str]) -> None:
         given = canonical(Folder(name))
         depth = given.count("/") + 1
         start = "/".join(place.split("/")[:depth])
-        if start == given or (place.count("/") + 1 == depth and fnmatchcase(place, given)):
+        if start == given or (("**" in given or start == place) and fnmatchcase(place, given)):
             relation = "is" if place == given else "lies within"
             raise InputError(f"{target}: {relation} the input {name}", "write somewhere else")
 

@@ -94,7 +94,8 @@ class Folder:
         try:
             fs.rm(path, recursive=True)
             # S3 answers a bulk deletion with success even where it refuses every key.
-            return "the store did not delete it" if not self.is_local and fs.find(path) else None
+            left = () if self.is_local else fs.find(path, detail=True).values()
+            return "the store did not delete it" if any(entry["type"] == "file" for entry in left) else None
         except FileNotFoundError:
             return None
         except OSError as error:

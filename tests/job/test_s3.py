@@ -15,6 +15,7 @@ from mtl.errors import IndexBusyError
 from mtl.job import upkeep
 from mtl.storage import lock
 from mtl.storage.folder import Folder
+from tests.job.faulty_s3 import error, faulty_s3
 from tests.job.shop import During, command, contents, dask_cluster, in_process, redone, run_and_die, stored, without
 
 pytestmark = pytest.mark.skipif("MTL_TEST_BUCKET" not in os.environ, reason="needs an S3 server")
@@ -117,3 +118,56 @@ def test_wrong_credentials_are_a_plain_error_without_them(shop, remote):
         "run", shop.config_file(output=remote["output"]), env=os.environ | {"AWS_SECRET_ACCESS_KEY": "hunter2"}
     )
     assert (done.returncode, "hunter2" in done.stderr, "Traceback" in done.stderr) == (1, False, False)
+
+
+def test_a_lease_write_whose_answer_is_lost_does_not_lock_its_own_run_out(shop, remote):
+    answers = []
+
+    def lose_the_first_answer(request, forward):
+        answer = forward()
+        if request.command == "PUT" and "If-None-Match" in request.headers:
+            answers.append(answer[0])
+            return error(503, "SlowDown") if len(answers) == 1 else answer
+        return answer
+
+    with faulty_s3(lose_the_first_answer) as environment:
+        done = command("run", shop.config_file(output=remote["output"]), env=environment)
+    assert (done.returncode, answers) == (0, [200, 412]), done.stderr
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_prune_reports_what_the_store_would_not_delete(shop, remote, status):
+    def refuse_deletions(request, forward):
+        if request.command != "DELETE" and "delete" not in request.path.partition("?")[2]:
+            return forward()
+        _, _, denied = error(403, "AccessDenied")
+        return status, {}, b"<DeleteResult>%s</DeleteResult>" % denied if status == 200 else denied
+
+    for method in ("none", "auto"):
+        mtl.run(shop.config(**remote, rerank={"method": method}))
+    with faulty_s3(refuse_deletions) as environment:
+        done = command("prune", remote["output"], "--keep", 1, env=environment)
+        assert (done.returncode, "could not remove" in done.stderr, done.stdout) == (1, True, "")
+        assert json.loads(command("run", shop.config_file(**remote), "--json", env=environment).stdout)["not_removed"]
+    before = upkeep.status(remote["output"])["bytes"]
+    upkeep.prune(remote["output"])
+    assert (upkeep.status(remote["output"])["bytes"] < before, upkeep.verify(remote["output"])) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "fault"),
+    [("pins.csv", (400, "ExpiredToken")), ("pins.csv", (503, "ServiceUnavailable")), ("/rerank-", (500, "Internal"))],
+)
+def test_a_failing_store_exits_1_and_the_next_run_resumes(shop, remote, spoiled, fault):
+    failing = []
+
+    def fail_after_the_ingest(request, forward):
+        if request.command == "PUT" and "/ingest-" in request.path:
+            failing.append(True)
+        return error(*fault) if failing and spoiled in request.path else forward()
+
+    with faulty_s3(fail_after_the_ingest) as environment:
+        done = command("run", shop.config_file(**remote), env=environment)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    assert "ingest" not in redone(mtl.run(shop.config(**remote)))
+    assert contents(remote["output"]) == shop.fresh()
