@@ -1,6 +1,6 @@
 """Checks of feature, distance and ranked-list arrays, for blocks of a file and for arrays in memory alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -53,14 +53,14 @@ def invalid_rows(block: np.ndarray) -> np.ndarray:
     return np.flatnonzero(~(np.abs(block) <= np.float64(largest)).all(axis=1))
 
 
-def why_invalid(row: np.ndarray) -> str:
+def why_invalid(row: np.ndarray, names: Sequence[str] = ()) -> str:
     largest = limits.MAX_MAGNITUDE
     column = int(np.argmin(np.abs(row) <= np.float64(largest)))
-    value = row[column]
+    value, called = row[column], f" (column {names[column]!r})" if names else ""
     if np.isnan(value):
-        return f"feature {column} is NaN or missing"
+        return f"feature {column} is NaN or missing{called}"
     if np.isinf(value):
-        return f"feature {column} is infinite"
+        return f"feature {column} is infinite{called}"
     return f"feature {column} is {value:g}, so large that squared distances overflow (the limit is {largest:g})"
 
 

@@ -69,10 +69,12 @@ def check_columns(name: str, sample: Array, columns: Sequence[str]) -> None:
     # Among counts, a column can be free of repeats by chance, unless its range is narrow or unlike the others'.
     telling = (count**2 > 20 * spread) | (spread > 100 * np.median(spread)) | (2 * whole.sum() <= width)
     suspects = distinct & (telling if count >= MIN_ROWS else (spread == count - 1) & (2 * whole.sum() <= width))
+    if count >= MIN_ROWS:  # a counter may begin anew in each part
+        suspects |= whole & ((np.diff(sample, axis=0) == 1).mean(axis=0) > 0.9)
     if suspects.any() and 2 * distinct.sum() <= width:
         raise InputError(
-            f"{name}: {columns[suspects.argmax()]} holds whole numbers that never repeat, so it looks like an id or a "
-            f"counter, not a feature. If it is the id, name it in input.columns.id; otherwise {advice}"
+            f"{name}: {columns[suspects.argmax()]} holds whole numbers that never repeat or that count up, so it looks "
+            f"like an id or a counter, not a feature. Name it in input.columns.id, or {advice}"
         )
     sums = sample.sum(axis=1, dtype=float)
     for at in (0, width - 1) if width > 3 else ():

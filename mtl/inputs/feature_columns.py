@@ -11,14 +11,20 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_dimensions, stored_dtype
 from mtl.inputs.ids import NULLS, is_text
-from mtl.inputs.numbers import VECTOR, decimal_mark, is_list, is_number, is_spark_vector, is_value, vector_lengths
+from mtl.inputs.numbers import (
+    VECTOR,
+    decimal_mark,
+    is_list,
+    is_meant_as_number,
+    is_spark_vector,
+    is_value,
+    vector_lengths,
+)
 from mtl.inputs.readers import Reader
 from mtl.inputs.records import id_from_index
 from mtl.inputs.roles import COUNTERS, ID_NAME, ITEM_COLUMNS, find_all, find_column, names_of, plain
 
-AMOUNT = re.compile(
-    r"\W{0,3}\d[\d\s.,']*(\W{0,2}|\s[a-zA-Z]{1,3})"
-)  # $5, 12 % and 3 kg are spoilt numbers, not remarks
+REMARKS = re.compile(r"^$|note|remark|comment|desc|name|text|url", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ def _width(kind: pa.DataType, head: pa.Array | None) -> int | None:
     if is_text(kind):
         cells = [cell for cell in head.to_pylist() if cell and cell not in NULLS]
         if 2 * sum(bool(VECTOR.fullmatch(cell)) for cell in cells) <= len(cells):
-            numbers = sum(bool(is_number(cell) or AMOUNT.fullmatch(cell)) for cell in cells)
+            numbers = sum(map(is_meant_as_number, cells))
             return 0 if not len(head) or (cells and 2 * numbers >= len(cells)) else None
     elif not (is_spark_vector(kind) or (is_list(kind) and _holds_numbers(kind.value_type))):
         return None
@@ -116,12 +122,15 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
         )
     if vectors:
         return vectors
-    # f7 among f0 to f15 is a feature even if it is empty or holds words, and reading it will name the fault.
+    # f7 among f0 to f15 is a feature even if it holds words, and an empty column may be one. Reading names the fault.
     stems = {stem for at in numbers if (stem := names[at].rstrip("0123456789")) != names[at]}
     for at in (at for at, width in widths.items() if width is None and at not in index):
-        stem = names[at].rstrip("0123456789")
-        ends_line = not reader.has_header and at == reader.stored - 1 and not any(head[at].to_pylist())
-        if stem != names[at] and stem in stems and not ends_line:
+        stem, kind = names[at].rstrip("0123456789"), reader.types[at]
+        untyped = bool(reader.delimiter) or pa.types.is_null(kind)
+        if untyped and all(not cell or cell in NULLS for cell in head[at].to_pylist()):
+            ends_line = not reader.has_header and at == reader.stored - 1 and not any(head[at].to_pylist())
+            numbers += [] if ends_line or REMARKS.search(names[at]) or ID_NAME.search(names[at]) else [at]
+        elif stem != names[at] and stem in stems:
             numbers.append(at)
     if not numbers:
         raise InputError(f"{reader.name}: has no column of numbers or vectors among {str(names[:12])[:300]}")

@@ -114,9 +114,10 @@ def _features(reader: BlockReader, max_invalid_rows: int, rows: slice) -> tuple[
     values = reader.read(rows)
     bad = checks.invalid_rows(values)
     if len(bad) > max_invalid_rows:
+        cause = checks.why_invalid(values[bad[0]], reader.matrix.parts[0].header.columns)
         hint = f"more than input.max_invalid_rows = {max_invalid_rows:,} rows are invalid"
         raise InputError(
-            f"{reader.matrix.place(rows.start + int(bad[0]))}: {checks.why_invalid(values[bad[0]])} "
+            f"{reader.matrix.place(rows.start + int(bad[0]))}: {cause} "
             f"({hint if max_invalid_rows else 'input.max_invalid_rows can skip such rows'})"
         )
     values[bad] = 0

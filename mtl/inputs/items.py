@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -157,9 +158,9 @@ def read_blocked(location: Location, ids: Texts, columns: Columns) -> np.ndarray
     return np.unique(item[known] << 32 | neighbor[known])
 
 
-def read_labels(url: str, ids: Texts, columns: Columns | None = None) -> tuple[np.ndarray, Texts]:
+def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> tuple[np.ndarray, Texts]:
     """Labels for an index's items (int32, -1 for none), and their names."""
-    location = locate(url)
+    location = locate(url, "labels")
     columns = columns or Columns()
     items = read_items(location, Columns(id=columns.id, label=columns.label))
     check_coverage(location.name, replace(items, eligible=None, groups=None), ids, "the index")

@@ -29,7 +29,11 @@ def read_lines(file: File) -> Iterator[str]:
     with open_text(file) as text:
         for number, line in enumerate(iter(lambda: text.readline(limits.MAX_LINE_LENGTH + 1), ""), 1):
             if not is_text(line):
-                cause = "holds zero bytes, so it is damaged or" if "\0" in line and line.isascii() else "is"
+                cause = (
+                    "holds zero bytes, so it is damaged or"
+                    if "\0" in line and is_text(line.replace("\0", ""))
+                    else "is"
+                )
                 raise InputError(f'{file.name}, line {number}: {cause} not UTF-8 text; save the file as "CSV UTF-8"')
             if len(line) > limits.MAX_LINE_LENGTH:
                 limit = f"{limits.MAX_LINE_LENGTH:,} characters"

@@ -70,7 +70,7 @@ def read_ids(matrix: Matrix) -> Texts | None:
         return None
     import pyarrow as pa
 
-    from mtl.inputs.ids import TEXT, clean_ids, counts_rows, to_texts
+    from mtl.inputs.ids import TEXT, check_ids, clean_ids, counts_rows, to_texts
 
     chunks = []
     for part, ids in zip(matrix.parts, found, strict=True):
@@ -80,6 +80,9 @@ def read_ids(matrix: Matrix) -> Texts | None:
     column = pa.chunked_array(chunks, TEXT)
     if matrix.parts[0].header.doubt:
         return None if counts_rows(column) else to_texts(column)
+    if matrix.parts[0].header.verbatim:
+        check_ids(column, matrix.place)
+        return to_texts(column)
     return to_texts(clean_ids(column, matrix.place))
 
 

@@ -12,11 +12,12 @@ from mtl.errors import InputError
 from mtl.inputs.ids import NULLS, first_failing, is_text, plain_values
 
 Complain = Callable[[int, str], str]  # words the error for a cell, given its position and its text
-NUMBER = re.compile(r"[-+]?(nan|inf|infinity|[.,]?\d[\d.,]*(e[-+]?\d+)?)|true|false", re.IGNORECASE)
+NUMBER = re.compile(r"[-+\u2212]?(nan|inf|infinity|[.,]?\d[\d.,]*(e[-+]?\d+)?)|true|false", re.IGNORECASE)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+AMOUNT = re.compile(r"\W{0,3}\d[\d\s.,']*(\W{0,2}|\s[a-zA-Z]{1,3})")  # $5, 12 % and 3 kg: spoilt numbers, not words
 # In brackets, as JSON, Postgres, NumPy or PyTorch write it, or bare numbers that cannot be one number.
 VECTOR = re.compile(
-    r"(array|tensor|DenseVector)?[\[{(]+\s*(np\.\w+\()?([-+.\d]|nan|null)(?s:.*)[\]})](/\d+)?"
+    r"(?!\([\d.]*\)$)(array|tensor|DenseVector)?[\[{(]+\s*(np\.\w+\()?([-+.\d]|nan|null)(?s:.*)[\]})](/\d+)?"
     r"|([-+]?\d*\.\d+(e[-+]?\d+)?[,;|\s]+){2}[-+.,;|\de\s]+|([-+.\de]+[,;|\s]+){7}[-+.,;|\de\s]+",
     re.IGNORECASE,
 )
@@ -29,6 +30,10 @@ def is_value(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or VECTOR.fullmatch(cell))
+
+
+def is_meant_as_number(cell: str) -> bool:
+    return is_number(cell) or bool(AMOUNT.fullmatch(cell))
 
 
 def decimal_mark(name: str, delimiter: str, cells: Sequence[str]) -> str:

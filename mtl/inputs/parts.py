@@ -33,6 +33,7 @@ class Header:
     columns: tuple[str, ...] = ()  # the file's name for each value of a row, if it has them
     guessed: tuple[str, ...] = ()  # what to call each value of a row, where any of them might be no feature
     doubt: str = ""  # the name of what `ids()` gives, if the file does not say that they are ids
+    verbatim: bool = False  # the ids are words, among which null and 1.0 mean themselves
 
 
 class Part(Protocol):

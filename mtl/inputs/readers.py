@@ -187,12 +187,19 @@ class JsonReader(Reader):
     def _parse(self, block: bytes) -> pa.Table:
         import pyarrow.json
 
-        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        try:
+        def parse(lines: bytes) -> pa.Table:
+            options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
             return pyarrow.json.read_json(
-                pa.BufferReader(block), options, pyarrow.json.ParseOptions(explicit_schema=self.texts)
+                pa.BufferReader(lines), options, pyarrow.json.ParseOptions(explicit_schema=self.texts)
             )
-        except pa.ArrowException as error:
+
+        try:
+            try:
+                return parse(block)
+            except pa.ArrowInvalid:  # Python writes NaN, which JSON lacks
+                rows = (json.loads(line, parse_constant=lambda _: None) for line in block.splitlines() if line.strip())
+                return parse("\n".join(map(json.dumps, rows)).encode())
+        except (pa.ArrowException, ValueError) as error:
             for number, line in enumerate(read_lines(self.file), 1):
                 with reading(f"{self.file.name}, line {number}"):
                     json.loads(line.strip() or "{}")

@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
 from mtl.inputs.files import File
 from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, unrounded, without_nulls
-from mtl.inputs.numbers import is_value
+from mtl.inputs.numbers import is_list, is_meant_as_number, is_value
 from mtl.inputs.readers import Reader
 from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
 from mtl.inputs.sources import Location, locate
@@ -90,7 +91,7 @@ def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None 
         names = {at: name for at, name in enumerate(reader.names) if not NO_NAME.fullmatch(name)}
         if (index := id_from_index(reader)) is not None and find_column(reader.name, reader.names, "id") is None:
             names = {index: "id"} | names
-        if nested := [names.pop(at) for at in list(names) if pa.types.is_nested(reader.types[at])]:
+        if nested := [names.pop(at) for at in list(names) if _is_nested(reader.types[at])]:
             log.info("%s: not using the columns %s", reader.name, ", ".join(nested[:12]))
         if len(set(names.values())) < len(names):
             raise InputError(f"{reader.name}: two columns have the same name")
@@ -100,7 +101,14 @@ def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None 
     return _joined(parts)
 
 
+def _is_nested(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and not (is_list(kind) and is_text(kind.value_type))
+
+
 def _any_text(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    """A list of words is joined with commas."""
+    comma = pa.scalar(", ", TEXT)
+    chunks = [pc.binary_join(c.cast(pa.large_list(TEXT)), comma) if is_list(c.type) else c for c in chunks]
     try:
         return as_text(chunks, "")
     except InputError:  # large floats and images are no fault in a column that may go unused
@@ -117,7 +125,8 @@ def id_from_index(reader: Reader) -> int | None:
     ):
         return named[0]
     for at, cells in zip(levels, reader.head(levels), strict=True):
-        if is_text(cells.type) and not (reader.delimiter and 2 * sum(map(is_value, cells.to_pylist())) >= len(cells)):
+        numbers = reader.delimiter and sum(is_value(cell) or is_meant_as_number(cell) for cell in cells.to_pylist())
+        if is_text(cells.type) and 2 * (numbers or 0) < len(cells):
             return None if named else at
     return None
 

@@ -40,8 +40,10 @@ class Location:
 
     @property
     def data_files(self) -> tuple[File, ...]:
-        """Without the parts of no bytes that Spark writes for tasks without rows."""
-        return tuple(f for f in self.files if f.size or not re.search(r"/part-\d{5}[^/]*$", f.name)) or self.files
+        """Without those of no bytes, where that is how a part without rows is written: by Spark, or as JSON Lines."""
+        return (
+            tuple(f for f in self.files if f.size or not re.search(r"/part-\d{5}[^/]*$|jsonl?$", f.name)) or self.files
+        )
 
     def check_unchanged(self) -> None:
         """Compare the listing, sizes and modification marks with the store's. No content is read."""
@@ -136,7 +138,8 @@ def _list(fs: Any, path: str, is_folder: bool) -> list[str]:
     )
     if not isinstance(fs, LocalFileSystem):
         folders = [top for top, info in tops.items() if info["type"] == "directory"]
-        return [*{*(tops.keys() - folders), *(found for top in folders for found in fs.find(top, on_error="raise"))}]
+        strict = {} if fs.async_impl else {"on_error": "raise"}  # object stores raise anyway, and lack the option
+        return [*{*(tops.keys() - folders), *(found for top in folders for found in fs.find(top, **strict))}]
     # fsspec does not follow links to folders. A folder that several links lead to is read once.
     found, seen = {top for top in tops if not os.path.isdir(top)}, set()
     for top in sorted(tops.keys() - found):

@@ -87,7 +87,7 @@ class TextPart:
         self.names = (names or to_texts(self.ids())) if by_name else None
         guessed = () if self.has_ids else tuple(f"column {at + 1}" for at in range(layout.width * (kind == "features")))
         starts = starts[:1] if file.compression else starts
-        self.header = Header(file.name, rows, layout.width, np.dtype(float), starts, guessed=guessed)
+        self.header = Header(file.name, rows, layout.width, np.dtype(float), starts, guessed=guessed, verbatim=True)
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
         names = from_texts(self.names) if self.names else None

@@ -116,3 +116,28 @@ with thread_runner() as runner:
 print(collection.catalogue.ids.tolist(), "pyarrow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['0', '1', '2'] False\n"
+
+
+def test_tables_are_read_without_pandas_or_polars(folder, write):
+    pq.write_table(
+        pa.table({"id": ["a", "b"], "v": [[1.0], [2.0]], "at": pa.array([1, 2], pa.timestamp("ns"))}), "x.parquet"
+    )
+    write("p.csv", "item,user,time\na,u,2 Mar 2026\n")
+    write("i.jsonl", '{"id": "a", "label": 1.0}\n')
+    script = """
+import sys
+class Absent:
+    def find_spec(name, *rest):
+        if name in ("pandas", "polars"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+from mtl.inputs.collection import load_collection
+from mtl.config import load
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import in_memory
+given = {"features": "x.parquet", "items": "i.jsonl", "pins": "p.csv"}
+with thread_runner() as runner:
+    collection = load_collection(load({"output": "index", "input": given}), in_memory(runner))
+print(collection.catalogue.label_names.tolist(), collection.pins.time.tolist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['1'] [1772409600.0]\n"

@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow.feather import write_feather
+from scipy import sparse
 
 from mtl.errors import InputError
 
@@ -32,6 +34,13 @@ SEEDS = {
     "features.parquet": parquet(id=list("abc"), v=X.tolist()),
     "features.csv": b'Title\nid;x;y\n"a";1,5;2\nb;3;4e2\nc;-5;6\n',
     "features.tsv": b"1\t2.5\n3\t4\n5\t6\n",
+    "features.jsonl": b'{"id": "a", "v": [1, 2.5]}\n{"id": "b", "v": [3, 4]}\n{"id": "c", "v": [5, 6]}\n',
+    "features.vectors.csv": b'id,v\na,"[1, 2]"\nb,"[3, 4.5]"\nc,"[5, 6]"\n',
+    "features.vec": b"3 2\na 1 2\nb 3 4\nc 5 6\n",
+    "features.arrow": saved(
+        lambda buffer: write_feather(pa.table({"id": list("abc"), "v": X.tolist()}), buffer, "uncompressed")
+    ),
+    "features.sparse.npz": saved(lambda buffer: sparse.save_npz(buffer, sparse.csr_array(X))),
     "distances.txt": b"0 1 2\n1 0 3.5\n2 3.5 0\n",
     "lists.txt": b"0 1\n1 2\n2 0\n",
     "lists.names": b"a b\nb c\nc a\n",
