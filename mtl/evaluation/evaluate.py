@@ -63,7 +63,7 @@ def evaluate(
         raise InputError(f'depth must be "all" or a whole number above 0, not {depth!r}')
     ids, columns, given = index.catalogue.ids, index.config.input.columns, labels is not None or pins is not None
     lots = item_lots(index.catalogue)
-    given_labels = None if labels is None else read_labels(labels, ids, columns)  # type: ignore[arg-type]
+    given_labels = None if labels is None else read_labels(labels, ids, columns)
     given_pins = None if pins is None else _read_pins(index, locate(pins, "pins"), lots)
     other = None if lists is None else read_other_lists(locate(lists, "lists"), ids, columns)
     found = Evaluation(index.built)
