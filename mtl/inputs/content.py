@@ -71,10 +71,12 @@ def check_columns(name: str, sample: Array, columns: Sequence[str]) -> None:
     suspects = distinct & (telling if count >= MIN_ROWS else (spread == count - 1) & (2 * whole.sum() <= width))
     if count >= MIN_ROWS:  # a counter may begin anew in each part
         suspects |= whole & ((np.diff(sample, axis=0) == 1).mean(axis=0) > 0.9)
+    if 2 * whole.sum() < width:  # barcodes and Unix times, beside which no fraction would count
+        suspects |= whole & (sample.min(axis=0) > 1e8) & (np.median(spread) < 1e4)
     if suspects.any() and 2 * distinct.sum() <= width:
         raise InputError(
-            f"{name}: {columns[suspects.argmax()]} holds whole numbers that never repeat or that count up, so it looks "
-            f"like an id or a counter, not a feature. Name it in input.columns.id, or {advice}"
+            f"{name}: {columns[suspects.argmax()]} holds whole numbers that look like an id, a counter or a time, "
+            f"not like a feature. Name it in input.columns.id, or {advice}"
         )
     sums = sample.sum(axis=1, dtype=float)
     for at in (0, width - 1) if width > 3 else ():

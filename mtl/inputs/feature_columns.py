@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_dimensions, stored_dtype
+from mtl.inputs.content import MIN_ROWS
 from mtl.inputs.ids import NULLS, is_text
 from mtl.inputs.numbers import (
     VECTOR,
@@ -63,6 +65,9 @@ def choose_columns(reader: Reader, columns: Columns) -> Layout:
     if len(unsure) > 64 and not reader.delimiter:  # each open column of Parquet costs megabytes
         unsure = [at for at in unsure if not _holds_numbers(reader.types[at]) or plain(names[at]) in COUNTERS]
     head = dict(zip(unsure, reader.head(unsure), strict=True))
+    for at in (at for at in unsure if pa.types.is_nested(reader.types[at]) and head[at].null_count == len(head[at])):
+        present = (batch[0].drop_null() for batch in reader.batches([at], size=1024))
+        head[at] = next(filter(len, present), head[at])  # sorting may have put the missing vectors first
     widths = {at: _width(reader.types[at], head.get(at)) for at in free}
     if columns.features:
         if wrong := [at for at in free if widths[at] is None and not is_text(reader.types[at])]:
@@ -111,7 +116,10 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
     names, index = reader.names, set(reader.index if reader.has_header else ())
     vectors = [at for at, width in widths.items() if width]
     numbers = [at for at, width in widths.items() if width == 0 and at not in index and not ID_NAME.search(names[at])]
-    numbers = [at for at in numbers if not (plain(names[at]) in COUNTERS and at in head and _counts(head[at]))]
+    numbers = [at for at in numbers if not (at in head and _is_counter(names[at], head[at]))] or numbers
+    if not reader.delimiter:  # beside real numbers, digits that the file calls text are codes
+        codes = {at for at in numbers if is_text(reader.types[at]) and all(map(str.isdecimal, filter(None, head[at].to_pylist())))}
+        numbers = [at for at in numbers if at not in codes] or numbers
     if len(vectors) > 1:
         listed = ", ".join(names[at] for at in vectors)
         raise InputError(f"{reader.name}: has several columns of lists ({listed}); choose with input.columns.features")
@@ -135,6 +143,13 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
     if not numbers:
         raise InputError(f"{reader.name}: has no column of numbers or vectors among {str(names[:12])[:300]}")
     return sorted(numbers)
+
+
+def _is_counter(name: str, head: pa.Array) -> bool:
+    if not _counts(head):
+        return False
+    steps = {int(later) - int(earlier) for earlier, later in pairwise(head.to_pylist())}
+    return plain(name) in COUNTERS or (len(head) >= MIN_ROWS and steps == {1})
 
 
 def _counts(head: pa.Array) -> bool:

@@ -133,7 +133,7 @@ class TablePart:
     def _values(self, batch: Batch, first: int, tile: slice) -> np.ndarray:
         """Nulls and empty lists become NaN."""
         count, widths, positions = len(batch[0]), self.layout.widths[tile], self.features[tile]
-        if not any(widths) and len({column.type for column in batch}) == 1:
+        if self.reader.delimiter and not any(widths) and len({column.type for column in batch}) == 1:
             numbers = parse_numbers(
                 pa.concat_arrays(batch), partial(self._complain, first, count, positions), self.decimal
             )

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Kind, check_dimensions
+from mtl.inputs.content import MIN_ROWS
 from mtl.inputs.files import File
 from mtl.inputs.ids import TEXT, find, from_texts, to_texts
 from mtl.inputs.lines import read_lines
@@ -83,8 +84,12 @@ class TextPart:
         if layout.declared not in (None, rows):
             raise InputError(f"{file.name}: has {rows:,} vectors, but declares {layout.declared:,}; is it cut short?")
         by_name = kind == "lists" and _lists_use_names(file, names)
-        self.has_ids = layout.has_ids or (by_name and names is None)
-        self.names = (names or to_texts(self.ids())) if by_name else None
+        self.has_ids, self.names = layout.has_ids, names if by_name else None
+        if by_name:
+            heads = self._first_words()
+            # Lines that each begin with another item are keyed by it, and may come in any order.
+            if names is None or (rows == len(names) >= MIN_ROWS and _reorders(heads, names)):
+                self.has_ids, self.names = True, to_texts(heads)
         guessed = () if self.has_ids else tuple(f"column {at + 1}" for at in range(layout.width * (kind == "features")))
         starts = starts[:1] if file.compression else starts
         self.header = Header(file.name, rows, layout.width, np.dtype(float), starts, guessed=guessed, verbatim=True)
@@ -100,8 +105,9 @@ class TextPart:
                 yield self._values(list(islice(lines, min(self.step, stop - first))), first, names)
 
     def ids(self) -> pa.ChunkedArray | None:
-        if not self.has_ids:
-            return None
+        return self._first_words() if self.has_ids else None
+
+    def _first_words(self) -> pa.ChunkedArray:
         lines = islice(
             filter(None, (_content(line.encode()) for line in read_lines(self.file))), self.layout.skip, None
         )
@@ -131,6 +137,11 @@ class TextPart:
             at = int(unknown.argmax())
             raise InputError(f"{self.place(first + at // width)}: {words[at].as_py()[:60]!r} is not the id of an item")
         return values.reshape(-1, width)
+
+
+def _reorders(words: pa.ChunkedArray, names: Texts) -> bool:
+    rows = find(from_texts(names), words)
+    return bool(rows.min() >= 0 and (np.diff(rows) < 0).any())
 
 
 def _content(line: bytes) -> bytes:

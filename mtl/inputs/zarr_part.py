@@ -152,7 +152,7 @@ class ZarrPart:
                 if absent and rows * columns > 1:
                     raise InputError(
                         f"{self.name}: the chunk at row {top}, column {column * width} was never written; did the job "
-                        f"that writes it fail? If it does hold only {fill}, write it with write_empty_chunks"
+                        f"that writes it fail? If it does hold only {fill or 'zeros'}, write it with write_empty_chunks"
                     )
 
 

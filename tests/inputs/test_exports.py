@@ -37,8 +37,8 @@ def read(collection):
     ("frame", "message"),
     [
         (TABLE.assign(productId=IDS), "'productId' looks like an id"),
-        (TABLE.assign(artikel=IDS * 1001), "'artikel' holds whole numbers that never repeat"),
-        (TABLE.assign(id=IDS, n=np.arange(40.0)), "'n' holds whole numbers that never repeat"),
+        (TABLE.assign(artikel=IDS * 1001), "'artikel' holds whole numbers"),
+        (TABLE.assign(id=IDS, n=np.arange(40.0)), "'n' holds whole numbers"),
         (TABLE.assign(code=[f"p{n}" for n in IDS]), "'code' looks like an id"),
         (VECTORS.rename(columns={"id": "artikel"}), "'artikel' looks like an id"),
         (TABLE.assign(all=X.sum(axis=1)), "'all' is the total"),
@@ -47,6 +47,8 @@ def read(collection):
         (TABLE.assign(id=IDS * 1e17), "floating point"),
         (TABLE.assign(id=[*NAMES[1:], "1.23457E+11"]), "floating point"),
         (TABLE.assign(mass=None), "NaN or missing \\(column 'mass'"),
+        (TABLE.assign(updated=1_700_000_000 + IDS % 3), "'updated' holds whole numbers"),
+        (TABLE.assign(n=np.arange(1, 41)), "'n' looks like an id"),
         (TABLE.assign(n=np.arange(40) % 20), "'n' holds whole numbers"),
         (TABLE.assign(f2=np.nan), "feature 2 is NaN"),
         (TABLE.assign(price="$5"), "'\\$5' in column 'price' is not a number"),
@@ -84,6 +86,24 @@ def test_an_index_without_a_name_is_refused_only_where_it_matters(name, write, c
         with pytest.raises(InputError, match="looks like an id"):
             collect(features=name, items=items)
     assert read(collect(features=saved(TABLE.reset_index(), name, index=True)))[1] == X.tolist()
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet"])
+def test_a_counter_and_remarks_are_left_out(name, collect):
+    frame = TABLE.assign(id=IDS, position=np.arange(1, 41), brand_id=IDS % 3, checked="by hand", notes=None)
+    assert read(collect(features=saved(frame, name))) == (NAMES, X.tolist())
+
+
+def test_lists_that_begin_with_their_item_may_come_in_any_order(write, collect):
+    items = write("list.txt", "".join(f"p{n}\n" for n in range(1, 41)))
+    ids, lists = read(collect(lists=write("l.txt", "".join(f"p{n} p{n % 40 + 1}\n" for n in IDS)), items=items))
+    assert {ids[own]: ids[other] for own, other in lists} == {f"p{n}": f"p{n % 40 + 1}" for n in IDS}
+
+
+def test_parquets_types_say_what_a_column_is(collect):
+    assert read(collect(features=saved(TABLE.assign(id=IDS, postcode="01234"), "x.parquet"))) == (NAMES, X.tolist())
+    pq.write_table(pa.table({"v": [None] * 99 + X.tolist()}), "x.parquet")
+    assert read(collect(features="x.parquet", max_invalid_rows=99))[1] == X.tolist()
 
 
 def test_a_named_range_is_the_id(collect):
