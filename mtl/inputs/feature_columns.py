@@ -118,7 +118,11 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
     numbers = [at for at, width in widths.items() if width == 0 and at not in index and not ID_NAME.search(names[at])]
     numbers = [at for at in numbers if not (at in head and _is_counter(names[at], head[at]))] or numbers
     if not reader.delimiter:  # beside real numbers, digits that the file calls text are codes
-        codes = {at for at in numbers if is_text(reader.types[at]) and all(map(str.isdecimal, filter(None, head[at].to_pylist())))}
+        codes = {
+            at
+            for at in numbers
+            if is_text(reader.types[at]) and all(map(str.isdecimal, filter(None, head[at].to_pylist())))
+        }
         numbers = [at for at in numbers if at not in codes] or numbers
     if len(vectors) > 1:
         listed = ", ".join(names[at] for at in vectors)
