@@ -33,6 +33,21 @@ def find_placeholders(work: Workspace, features: Table) -> Array:
     return found
 
 
+def placeholders_in_matrix(work: Workspace, distances: Table) -> Array:
+    """The items that are equally far from all others."""
+    count = len(distances)
+    if count <= MIN_WIDTH:
+        return np.zeros(count, bool)
+    block = block_rows(count, row_bytes(distances))
+    found = work.fill(partial(_level_rows, distances), count, block, level=Column(bool))[0][:]
+    return found & ~found.all()
+
+
+def _level_rows(distances: Table, rows: slice) -> tuple[Array]:
+    values = distances[rows]
+    return ((values == values.max(axis=1, keepdims=True)).sum(axis=1) >= values.shape[1] - 1,)
+
+
 def with_placeholders(neighbors: Array, distances: Array, own: Array, real: int, count: int) -> tuple[Array, Array]:
     """Mend lists that were searched among the first `real` of `count` positions, where `own` are the queries'.
 

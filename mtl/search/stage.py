@@ -12,7 +12,7 @@ from mtl.runtime.workspace import RowTask, Workspace
 from mtl.search.cells import arrange, tune
 from mtl.search.exact import exact_lists
 from mtl.search.nearest import Searchable, nearest, prepared
-from mtl.search.placeholders import MIN_WIDTH, find_placeholders
+from mtl.search.placeholders import find_placeholders, placeholders_in_matrix
 from mtl.search.shortlists import finish
 
 ALWAYS_EXACT_ITEMS = 20_000
@@ -32,10 +32,11 @@ def find_neighbors(
     size = min(settings.size, width if space.metric == "lists" else count)
     if not space.has_features:
         identity = work.put("rows", np.arange(count, dtype=np.int32))
-        read = _from_lists if space.metric == "lists" else partial(_from_matrix, skip_placeholders)
-        return Searched(
-            space, Order(identity, identity), _fill(work, partial(read, space.values, size), count, size), None
-        )
+        task = partial(_from_lists, space.values, size)
+        if space.metric == "precomputed":
+            hollow = placeholders_in_matrix(work, space.values) if skip_placeholders else np.zeros(count, bool)
+            task = partial(_from_matrix, space.values, np.flatnonzero(hollow), size)
+        return Searched(space, Order(identity, identity), _fill(work, task, count, size), None)
     hollow = find_placeholders(work, space.values) if skip_placeholders else np.zeros(count, bool)
     rows, real = np.lexsort([hollow] if lots is None else [lots[:], hollow]), count - int(hollow.sum())
     if not (exact := is_exact(count, width, settings.search)):
@@ -97,13 +98,12 @@ def _from_features(items: Searchable, size: int, rows: slice) -> tuple[Array, Ar
     return nearest(items.space.values[rows], items, size, np.arange(rows.start, rows.stop))
 
 
-def _from_matrix(skip_placeholders: bool, matrix: Table, size: int, rows: slice) -> tuple[Array, ...]:
+def _from_matrix(matrix: Table, placeholders: Array, size: int, rows: slice) -> tuple[Array, ...]:
     count, parts = len(matrix), []
     for part in spans(rows.stop, max(1, 2**16 // count), rows.start):
         own = np.arange(part.start, part.stop)
         values, tags = np.array(matrix[part], np.float64, order="C"), np.tile(np.arange(count), (len(own), 1))
-        if skip_placeholders and count > MIN_WIDTH:  # an item that is equally far from all others has no content
-            values[(values == values.max(axis=1, keepdims=True)).sum(axis=1) >= count - 1] = np.inf
+        values[np.isin(own, placeholders)], values[:, placeholders] = np.inf, np.inf
         parts.append(finish(values, tags, np.full(len(own), count), own, size))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 

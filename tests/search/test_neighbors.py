@@ -135,3 +135,12 @@ def test_features_that_float32_sums_would_blur_keep_their_neighbours(metric, off
     truth = mtl.rerank(features, method="none", metric=metric, size=20)[0]
     found = mtl.rerank(features, method="none", metric=metric, size=20, search="approximate")[0]
     assert recall(found, truth) >= 0.97
+
+
+def test_an_item_that_a_matrix_knows_nothing_of_is_infinitely_far():
+    matrix = np.minimum(literal.distance_matrix(blobs(100, 2), "euclidean"), 1)  # most pairs tie at the far end
+    matrix[:10], matrix[:, :10] = 1, 1
+    np.fill_diagonal(matrix, 0)
+    neighbors, distances = searched(matrix, "exact", metric="precomputed")
+    assert np.isinf(distances[:10, 1:]).all()
+    assert neighbors[np.isfinite(distances[:, 1]), 1:].min() >= 10
