@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.utils import check_array, check_X_y
 from sknetwork.clustering import get_modularity
 
-from benchmarks.pins import simulated_pins
+from benchmarks.related.simulated import simulated_pins
 from benchmarks.speed.measure import timed
 from jobs.collections_folder import descriptors
 from mtl import SideInfoLFDA
@@ -29,12 +29,15 @@ from mtl.config import Columns, Embed
 from mtl.embedding.boards import board_graph
 from mtl.embedding.clusters import compiled_louvain, python_louvain
 from mtl.embedding.embed import embed
-from mtl.embedding.fit import check_fit, fit
+from mtl.embedding.fit import fit
+from mtl.embedding.refit import check_fit
 from mtl.embedding.side import board_matrix, side, side_matrix
 from mtl.inputs.items import read_items
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
 from mtl.model import Array, Space
+from mtl.pins.stage import Counting
+from mtl.pipeline.build import fit_to_pins
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 
@@ -98,11 +101,13 @@ def stages(count: int = 1_000_000) -> Iterator[Row]:
         work = Workspace(runner)
         vectors, seconds = timed(lambda: side(work, pins, count, "clusters", 1.0, 0))
         yield f"side, {count:,} items and {len(pins.item):,} pins", f"{seconds:.1f} s", "", True
-        for name, known, method in (("all labelled", labels, "lfda-side"), ("a tenth labelled", tenth, "auto")):
-            projection, seconds = timed(partial(fit, work, space, known, pins, vectors, _settings(method), 0))
-            yield f"fit, {method}, {name}: {projection.summary}", f"{seconds:.1f} s", "", True
+        lots, settings = np.arange(count, dtype=np.uint64), _settings("lfda-side")
+        projection, seconds = timed(lambda: fit(work, space, labels, pins, vectors, settings, 0, lots))
+        yield f"fit, all labelled: {projection.summary}", f"{seconds:.1f} s", "", True
+        projection, seconds = timed(lambda: fit_to_pins(work, space, tenth, Counting(pins, lots, 2, 0), Embed()))
+        yield f"fit, auto, a tenth labelled: {projection.summary}", f"{seconds:.1f} s", "", True
         yield "embed", f"{timed(lambda: embed(work, space, projection))[1]:.1f} s", "", True
-        seconds = timed(lambda: check_fit(work, projection, space, tenth, pins, _settings("auto"), 0))[1]
+        seconds = timed(lambda: check_fit(work, projection.provenance, space, tenth, pins, lots))[1]
         yield "check-fit, for --refresh", f"{seconds:.1f} s", "", True
 
 
@@ -129,10 +134,13 @@ def accuracy(data: Path) -> Iterator[Row]:
         with thread_runner() as runner:
             work = Workspace(runner)
             vectors = side(work, pins, len(fine), "clusters", 1.0, 0)
-            none, named, auto = (
-                _precision(embed(work, space, fit(work, space, coarse, pins, vectors, _settings(method), 0)), fine)
-                for method in ("none", "lfda-side", "auto")
+            lots = np.arange(len(fine), dtype=np.uint64)
+            projections = (
+                fit(work, space, coarse, pins, vectors, _settings("lfda-side"), 0, lots),
+                fit_to_pins(work, space, coarse, Counting(pins, lots, 2, 0), Embed()),
             )
+            named, auto = (_precision(embed(work, space, projection), fine) for projection in projections)
+        none = _precision(space, fine)
         what = f"{descriptor.name}, labels merged into six: precision at 10 on the true classes"
         yield what, f"none {none:.1f}, lfda-side {named:.1f}, auto {auto:.1f}", "auto loses under 1", auto > none - 1
 

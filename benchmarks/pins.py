@@ -1,119 +1,167 @@
-"""What blending pins does to lists, in Markdown. No label reaches the ranking. Exits 1 if a target is missed.
+"""Related items on collections with real pins, beside the peers, in Markdown. Exits 1 if a target is missed.
 
-python -m benchmarks.pins [--data FOLDER] [--items N]
+python -m benchmarks.pins --data FOLDER [quality] [noise] [steadiness] [speed]
 
-FOLDER holds collections, each with features.npy, items.csv (id, label) and pins.csv.
+FOLDER holds collections, each with features.npy, items.csv (id, and perhaps label) and pins.csv or pins.csv.gz.
+Lists come from `mtl.run`, by cosine, and no label reaches it. It needs pandas and implicit.
 """
 
 import sys
-import time
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
+import faiss
 import numpy as np
+import pandas as pd
+from implicit.als import AlternatingLeastSquares
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 
 import mtl
-from mtl.config import Columns
-from mtl.evaluation.by_pins import TOP, draw_trials, score_by_pins
-from mtl.evaluation.holdout import split_pins
-from mtl.evaluation.lists import ListView
-from mtl.inputs.items import read_items
-from mtl.inputs.pins import read_pins
-from mtl.inputs.sources import locate
-from mtl.model import Array, Lists, Order, Pins
-from mtl.pins.stage import Blended, blend
-from mtl.runtime.runner import thread_runner
-from mtl.runtime.workspace import Workspace
+from benchmarks.related.held_out import TOP, Collection, Scores, Trial, board_matrix
+from benchmarks.related.peers import cosine, factors, first_ten, peers
+from benchmarks.related.simulated import simulated_pins
+from benchmarks.speed.measure import timed
+from mtl.model import Array
 
-CLASS_SHARE_TARGETS = {"movielens": 24}
-STANDARDISED = {"spotify"}  # its columns are in different units
-TARGET_MICROSECONDS = 20
+Row = tuple[str, str, str, bool]  # what, measured, target, met
+Collections = dict[str, Collection]
+NAMES = ("online-retail", "goodbooks", "movielens", "cora", "amazon-scientific")
+SHELVES = ("related", "similar", "together")
 
 
-def blended(content: Array, pins: Pins) -> Blended:
-    with thread_runner() as runner:
-        return blend(Workspace(runner), Lists(content, content), Order.of(np.arange(len(content))), pins)
+def written(collection: Collection, pins: pd.DataFrame | None, folder: str, metric: str = "cosine") -> dict[str, Any]:
+    """The settings of a job on these files."""
+    given = {"features": f"{folder}/features.npy", "items": f"{folder}/items.csv"}
+    np.save(given["features"], collection.features)
+    pd.DataFrame({"id": collection.ids}).to_csv(given["items"], index=False)
+    if pins is not None:
+        given["pins"] = f"{folder}/pins.csv"
+        pins.assign(item=collection.ids[pins["item"]]).to_csv(given["pins"], index=False)
+    return {"output": f"{folder}/index", "input": given, "neighbors": {"metric": metric}}
 
 
-def class_share(lists: Array, labels: Array) -> float:
-    """The percentage of the first ten neighbours that have the query's class, averaged over classes."""
-    shares = (labels[lists[:, 1 : TOP + 1]] == labels[:, None]).mean(axis=1)
-    return float(100 * (np.bincount(labels, shares) / np.bincount(labels)).mean())
+def lists_of(collection: Collection, pins: pd.DataFrame | None, metric: str = "cosine", **rerank: Any) -> Array:
+    with TemporaryDirectory() as folder:
+        result = mtl.run(written(collection, pins, folder, metric) | {"rerank": rerank})
+        return mtl.open_index(result["output"]).neighbors[:, 1 : TOP + 1]
 
 
-def simulated_pins(classes: Array, on_theme: float, per_item: int) -> Pins:
-    """Boards and popularity are heavy-tailed. A board has one class as its theme, and a user has any three boards."""
-    rng, count = np.random.default_rng(0), len(classes)
-    sizes = np.minimum(2 + 6 * rng.pareto(1.3, per_item * count), count // 10).astype(int)
-    board = np.arange(len(sizes)).repeat(sizes * (sizes.cumsum() <= per_item * count))
-    by_class = np.argsort(classes, kind="stable")
-    popularity = np.r_[0, rng.lognormal(size=count).cumsum()]
-    bounds = popularity[np.r_[0, np.bincount(classes).cumsum()]]
-    theme, themed = rng.choice(classes, board[-1] + 1)[board], rng.random(len(board)) < on_theme
-    drawn = rng.uniform(np.where(themed, bounds[theme], 0), np.where(themed, bounds[theme + 1], bounds[-1]))
-    keys = np.unique(by_class[np.searchsorted(popularity, drawn, "right") - 1] << 32 | board)
-    item, board = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-    return Pins(item, board, board // 3, int(board.max()) + 1, int(board.max()) // 3 + 1)
+def at_least(what: str, value: float, target: float) -> Row:
+    return what, f"{value:.3f}", f"{target:.3g} or more", bool(value >= target)
 
 
-def collections(data: Path | None) -> Iterator[tuple[str, Array, Array, Pins]]:
-    for path in sorted(data.glob("*/pins.csv")) if data else ():
-        items, features = (
-            read_items(locate(str(path.with_name("items.csv"))), Columns()),
-            np.load(path.with_name("features.npy")),
+def label_share(lists: Array, labels: Array) -> float:
+    return float(100 * (labels[lists] == labels[:, None]).mean())
+
+
+def quality(collections: Collections, splits: int, all_peers: bool) -> Iterator[Row]:
+    found: dict[tuple[str, int, str], Scores] = {}
+    for name, collection in collections.items():
+        for seed in range(splits):
+            trial = Trial(collection, seed)
+            with threadpool_limits(1, "blas"):
+                for peer, scorer in peers(collection.features, board_matrix(trial.pins, trial.count), all_peers):
+                    found[name, seed, peer] = trial.score(first_ten(scorer, trial.queries))
+            for shelf in SHELVES:
+                found[name, seed, shelf] = trial.score(lists_of(collection, trial.pins, shelf=shelf)[trial.queries])
+    table = pd.DataFrame(list(found.values()), pd.MultiIndex.from_tuples(found))
+    table = table.groupby(level=[0, 2], sort=False).mean().stack().unstack(1, sort=False)
+    print(f"| collection | measure | {' | '.join(table.columns)} |\n{'|---' * (2 + table.shape[1])}|")
+    for names, row in table.iterrows():
+        print(f"| {' | '.join(names)} | {' | '.join(f'{value:.1f}' for value in row)} |")
+    recall, tail, new, spread = (table.xs(measure, level=1) for measure in Scores._fields)
+    for measure, values, target in (("recall", recall, 1.12), ("tail", tail, 1.1)):
+        ratios = values["related"] / values["hybrid"]
+        yield at_least(f"{measure} over the hybrid's, geometric mean", np.exp(np.log(ratios).mean()), target)
+        yield at_least(f"{measure} over the hybrid's, least", ratios.min(), 0.95)
+    yield at_least("new items' recall over content's, least", (new["related"] / new["content"]).min(), 1.1)
+    yield at_least("spread over the hybrid's, least", (spread["related"] / spread["hybrid"]).min(), 2 / 3)
+    ratios = recall["together"] / recall.drop(columns=list(SHELVES)).max(axis=1)
+    yield at_least("`together`: recall over the best peer's, geometric mean", np.exp(np.log(ratios).mean()), 1)
+    yield at_least("`together`: recall over the best peer's, least", ratios.min(), 0.97)
+    yield at_least("`similar`: recall over content's, least", (recall["similar"] / recall["content"]).min(), 1)
+    for name, collection in collections.items():
+        if (labels := collection.labels) is not None:
+            plain = first_ten(cosine(collection.features), np.arange(len(labels)))
+            content = max(label_share(lists, labels) for lists in (plain, lists_of(collection, None)))
+            share = label_share(lists_of(collection, collection.pins, shelf="similar"), labels)
+            yield at_least(f"`similar`, {name}: percent with the item's label, against content", share, content)
+
+
+def noise(collections: Collections) -> Iterator[Row]:
+    for name, collection in collections.items():
+        trial, random = Trial(collection, 0), np.random.default_rng(0).normal(size=collection.features.shape)
+        real, noisy = (
+            trial.score(lists_of(each, trial.pins)[trial.queries])
+            for each in (collection, replace(collection, features=random.astype(np.float32)))
         )
-        assert items.labels is not None
-        scale = features.std(axis=0) if path.parent.name in STANDARDISED else 1
-        yield path.parent.name, features / scale, items.labels[:], read_pins(locate(str(path)), items.ids)
-    pixels, digits = load_digits(return_X_y=True)
-    noisy = pixels + np.random.default_rng(0).normal(0, 8, pixels.shape)
-    for name, features in (("digits", pixels), ("noisy digits", noisy)):
-        for on_theme in (0, 0.5, 0.9):
-            yield (
-                f"{name}, simulated boards {on_theme:.0%} on theme",
-                features,
-                digits,
-                simulated_pins(digits, on_theme, 5),
-            )
-    yield "digits, simulated boards of odd or even", pixels, digits, simulated_pins(digits % 2, 0.9, 5)
+        yield at_least(f"{name}: recall with its features over that with noise", real.recall / noisy.recall, 1)
+    pixels, labels = load_digits(return_X_y=True)
+    pins = simulated_pins(labels, 0, 5)
+    digits = Collection(pixels, np.arange(len(labels)), labels, pd.DataFrame({"item": pins.item, "board": pins.board}))
+    alone = label_share(lists_of(digits, None, "euclidean"), labels)
+    for what, table in (("boards", digits.pins), ("boards with users", digits.pins.assign(user=pins.user))):
+        change = label_share(lists_of(digits, table, "euclidean"), labels) - alone
+        yield at_least(f"digits, simulated random {what}: change of precision at 10", change, -0.5)
 
 
-def quality(name: str, features: Array, labels: Array, pins: Pins) -> bool:
-    content, order = mtl.rerank(features)[0], Order.of(np.arange(len(labels)))
-    (kept, held), result = split_pins(pins, 0), blended(content, pins)
-    views = [
-        ListView(lists, order) for lists in (content, result.lists.neighbors, blended(content, kept).lists.neighbors)
-    ]
-    recall = score_by_pins((views[0], views[2]), draw_trials(held, len(labels), 0), kept, "").recall
-    shares, coverage = [class_share(v.neighbors[:], labels) for v in views[:2]], [v.coverage(TOP) for v in views[:2]]
-    pairs = [f"{before:.1f} → {after:.1f}" for before, after in (shares, (recall.before, recall.after), coverage)]
-    print(f"| {name} | {sum(result.trust.values()):.2f} | {' | '.join(pairs)} | {recall.baseline:.1f} |", flush=True)
-    if name not in CLASS_SHARE_TARGETS:
-        return True
-    return shares[1] >= CLASS_SHARE_TARGETS[name] and recall.after >= recall.before and coverage[1] >= coverage[0]
+def steadiness(collections: Collections) -> Iterator[Row]:
+    for name, collection in collections.items():
+        rng, pins = np.random.default_rng(0), collection.pins
+        lists, rows = lists_of(collection, pins), rng.permutation(len(collection.ids))
+        shuffled = replace(collection, features=collection.features[rows], ids=collection.ids[rows])
+        moved = lists_of(shuffled, pins.assign(item=np.argsort(rows)[pins["item"]]).sample(frac=1, random_state=0))
+        yield at_least(f"{name}: equal top tens in another row order", (rows[moved] == lists[rows]).all(1).mean(), 0.99)
+        before = lists_of(collection, pins[rng.random(len(pins)) > 0.01])
+        yield at_least(
+            f"{name}: entries kept by 1% more pins", (before[..., None] == lists[:, None]).any(2).mean(), 0.9
+        )
 
 
-def speed(count: int) -> bool:
-    """Simulated content lists hold items from nearby rows, and classes are runs of rows, as in the stored order."""
-    content = np.arange(count, dtype=np.int32)[:, None] + np.arange(200, dtype=np.int32)
-    content %= count
-    pins = simulated_pins(np.arange(count) * 100 // count, 0.7, 10)
-    started = time.process_time()
-    blended(content, pins)
-    microseconds = 1e6 * (time.process_time() - started) / count
-    print(f"\n{count:,} items, {len(pins.item):,} simulated pins: {microseconds:.1f} µs of CPU an item, in memory")
-    return microseconds <= TARGET_MICROSECONDS
+def speed(collections: Collections) -> Iterator[Row]:
+    """Both start from the same files, and end with 200 neighbours for each item."""
+
+    def by_als(settings: dict[str, Any]) -> None:
+        ids, pins = (pd.read_csv(settings["input"][part], dtype=str) for part in ("items", "pins"))
+        boards = board_matrix(pins.assign(item=pd.Index(ids["id"]).get_indexer(pins["item"])), len(ids))
+        with threadpool_limits(1, "blas"):
+            vectors = np.ascontiguousarray(factors(AlternatingLeastSquares, boards), np.float32)
+        faiss.normalize_L2(vectors)
+        faiss.knn(vectors, vectors, 200, faiss.METRIC_INNER_PRODUCT)
+
+    for name, collection in collections.items():
+        times = []
+        for _ in range(3):
+            with TemporaryDirectory() as folder:
+                settings = written(collection, collection.pins, folder)
+                times.append([timed(partial(job, settings))[1] for job in (mtl.run, by_als)])
+        ours, theirs = np.min(times, axis=0)
+        measured, is_target = f"{ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f}x", name == "goodbooks"
+        what = f"{name}: a whole run, against implicit's ALS and an exact faiss search"
+        yield what, measured, "2x" * is_target, ours <= 2 * theirs or not is_target
 
 
 @click.command(help=__doc__)
-@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--items", default=1_000_000, type=click.IntRange(min=1000), help="For the measurement of speed.")
-def main(data: Path | None, items: int) -> None:
-    print("| collection | trust | class share | held-out board recall | items in any top 10 | most popular's recall |")
-    print("|---" * 6 + "|")
-    sys.exit(not all([*(quality(*collection) for collection in collections(data)), speed(items)]))
+@click.argument("parts", nargs=-1, type=click.Choice(["quality", "noise", "steadiness", "speed"]))
+@click.option("--data", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--only", "names", multiple=True, default=NAMES, help="A collection in FOLDER; may be repeated.")
+@click.option("--splits", default=3, help="Hold-outs to average over.")
+@click.option("--all-peers/--quick-peers", default=True, help="With or without EASE, Swing and implicit's models.")
+def main(parts: tuple[str, ...], data: Path, names: tuple[str, ...], splits: int, all_peers: bool) -> None:
+    collections = {name: Collection.read(data / name) for name in names}
+    runs: dict[str, Any] = {"quality": partial(quality, splits=splits, all_peers=all_peers)}
+    runs |= {"noise": noise, "steadiness": steadiness, "speed": speed}
+    rows = [row for part in parts or runs for row in runs[part](collections)]
+    print("\n| what | measured | target | met |\n|---|---|---|---|")
+    for what, measured, target, met in rows:
+        print(f"| {what} | {measured} | {target} | {('yes' if met else 'no') if target else ''} |")
+    sys.exit(not all(met for *_, met in rows))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,19 @@
 """Learns one descriptor's projection, or finds that it is better off without one."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from mtl.config import Embed
+from mtl.embedding.auto import DIMENSIONS, Mates, Sample, learn_from_mates
+from mtl.embedding.learn import Evidence, learn
 from mtl.embedding.projection import Projection
-from mtl.embedding.side import SideVectors
+from mtl.embedding.refit import provenance_of
+from mtl.embedding.side import SideVectors, board_matrix
+from mtl.embedding.solve import SUPERVISED
+from mtl.embedding.sources import Source
 from mtl.errors import InputError
 from mtl.model import Pins, Space, Table
 from mtl.runtime.workspace import Workspace
@@ -13,23 +21,18 @@ from mtl.runtime.workspace import Workspace
 log = logging.getLogger("mtl")
 
 
-@dataclass(frozen=True)
-class Verdict:
-    refit: bool
-
-
 def wants_fit(settings: Embed, space: Space, pins: Pins | None) -> bool:
     """Whether there is anything to learn. Where there is not, the side, fit and embed stages can be left out."""
     if settings.method == "auto":
-        return space.has_features and pins is not None and len(pins.item) > 0
+        return space.has_features and pins is not None
     if settings.method != "none" and not space.has_features:
         raise InputError(f'embed.method = "{settings.method}" needs input.features, not a matrix or ranked lists')
     return settings.method != "none"
 
 
-def wants_side(settings: Embed, pins: Pins | None) -> bool:
-    """Whether `fit` reads pins and side vectors."""
-    return pins is not None and settings.method in ("auto", "lfda-side", "lpp-side")
+def wants_side(settings: Embed) -> bool:
+    """Whether the method learns from pins."""
+    return settings.method in ("auto", "lfda-side", "lpp-side")
 
 
 def fit(
@@ -40,13 +43,9 @@ def fit(
     side: SideVectors | None,
     settings: Embed,
     seed: int,
+    lots: Table,
 ) -> Projection:
-    if not wants_fit(settings, space, pins):
-        return Projection(space.metric)
-    from mtl.embedding.learn import Evidence, learn
-    from mtl.embedding.side import board_matrix
-    from mtl.embedding.sources import Source
-
+    """By a named method."""
     count = len(space.values)
     evidence = Evidence(
         count,
@@ -56,30 +55,25 @@ def fit(
     )
     source = Source(space.values, work.runner, unit=space.metric == "cosine")
     projection = learn(source, space.metric, evidence, settings, seed)
+    if labels is not None and settings.method in SUPERVISED:
+        projection = replace(projection, trained=np.sort(lots[:][labels[:] >= 0]))
     log.info("embedding: %s", projection.summary)
-    return projection
+    return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))
 
 
-def check_fit(
+def fit_to_mates(
     work: Workspace,
-    previous: Projection,
     space: Space,
     labels: Table | None,
-    pins: Pins | None,
+    pins: Pins,
+    mates: Mates,
     settings: Embed,
     seed: int,
-) -> Verdict:
-    """Whether held-out items show that `fit` would clearly beat an earlier projection. It needs no side stage."""
-    if not wants_fit(settings, space, pins):
-        return Verdict(refit=previous.components is not None)
-    if previous.metric != space.metric or (
-        previous.origin is not None and len(previous.origin) != space.values.shape[1]
-    ):
-        return Verdict(refit=True)
-    from mtl.embedding.refit import would_gain
-    from mtl.embedding.sources import Source
-
-    source = Source(space.values, work.runner, unit=space.metric == "cosine")
-    refit = would_gain(source, previous, len(space.values), None if labels is None else labels[:], pins, settings, seed)
-    log.info("embedding: %s", "held-out items favour a refit" if refit else "as before; a refit shows no clear gain")
-    return Verdict(refit)
+    lots: Table,
+) -> Projection:
+    """By the default method, which may answer that there is none."""
+    sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1])
+    dimensions = DIMENSIONS if isinstance(settings.dimensions, str) else settings.dimensions
+    projection = work.runner.call(partial(learn_from_mates, space, sample, dimensions, seed))
+    log.info("embedding: %s", projection.summary)
+    return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))

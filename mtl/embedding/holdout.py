@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.kernels.distance import MANHATTAN, distances_to_rows
-from mtl.model import Array, spans
+from mtl.kernels.places import ascending
+from mtl.model import Array
 
 FOLDS = 3
 MAX_QUERIES = 1_000  # in each fold
@@ -54,15 +55,7 @@ def gaps_between(a: Array, b: Array, manhattan: bool = False) -> Array:
 
 def nearest(gaps: Array, count: int) -> Array:
     """The columns of each row's `count` smallest gaps, nearest first."""
-    count = min(count, gaps.shape[1])
-    # Floats that are not negative sort as their bits do, and NumPy partitions values much faster than indices.
-    found = np.empty((len(gaps), count), np.int64)
-    for rows in spans(len(gaps), 32):
-        keys = np.left_shift(gaps[rows].view(np.int32), 32, dtype=np.int64)
-        keys |= np.arange(gaps.shape[1])
-        keys.partition(count - 1, axis=1)
-        found[rows] = np.sort(keys[:, :count], axis=1) & 0xFFFFFFFF
-    return found
+    return ascending(gaps, min(count, gaps.shape[1]))
 
 
 def vote_score(z: Array, fold: Fold, labels: Array) -> float:

@@ -1,59 +1,70 @@
-"""Whether learning T again would be clearly better than keeping it."""
+"""Whether an earlier projection still fits: the same items have the same features, and most pins and labels stand."""
 
-from dataclasses import replace
+import logging
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from mtl.config import Embed
-from mtl.embedding.judge import WEIGHTS, Judge, best_weight, clearly_better
-from mtl.embedding.learn import Evidence, draw_sample, method_to_try
-from mtl.embedding.projection import Projection, project_rows
-from mtl.embedding.side import board_matrix, pins_of, side_matrix
-from mtl.embedding.solve import too_large, training_set, weighting_of
-from mtl.embedding.sources import Source
-from mtl.embedding.tuning import Sample, tune
-from mtl.model import Array, Pins
+from mtl.embedding.projection import Provenance
+from mtl.kernels.lots import mixed
+from mtl.model import Array, Pins, Space, Table
+from mtl.runtime.workspace import Workspace
+
+PROBES, HASHES = 32, 256
+DRIFT = 0.1  # of the usual distance between two items
+SHARED = 2 / 3  # of the probes, and of today's pins and labels
+log = logging.getLogger("mtl")
 
 
-def would_gain(
-    source: Source,
-    previous: Projection,
-    count: int,
-    labels: Array | None,
-    pins: Pins | None,
-    settings: Embed,
-    seed: int,
-) -> bool:
-    """Fit on a sample of today's data, and compare with the previous projection on items held out from that fit.
-
-    The previous one may have learned from those items, which only raises the bar.
-    """
-    method = method_to_try(settings, labels)
-    trained = len(training_set(method.removesuffix("-side"), count, labels, None).rows)
-    if method in ("pca", "lpp") or too_large(trained, source.width):
-        return False  # nothing held out can judge the first two
-    evidence = Evidence(count, labels, boards=None if pins is None else board_matrix(pins, count))
-    sample = draw_sample(evidence, settings, source.width, seed)
-    sampled_pins = None if pins is None else pins_of(pins, sample.rows, count)
-    [verdict] = source.run([(sample.rows, partial(_compare, previous, sample, sampled_pins, method, settings, seed))])
-    return verdict
+@dataclass(frozen=True)
+class Verdict:
+    holds: bool
 
 
-def _compare(
-    previous: Projection, sample: Sample, pins: Pins | None, method: str, settings: Embed, seed: int, x: Array
-) -> bool:
-    if pins is not None and method.endswith("-side"):
-        # Clustering the sample's own boards stands in for clustering them all.
-        side = side_matrix(pins, len(x), settings.side, settings.resolution, seed)
-        sample = replace(sample, side=side.astype(np.float64))
-    training = training_set(method, len(x), sample.labels, sample.side)
-    tuned = tune(x, sample, weighting_of(method, training, settings.sigma, seed, exact=False), settings, len(x), seed)
-    auto = settings.method == "auto"
-    judge = Judge(x, previous.metric, tuned.trials, charge=auto)
-    marks = judge.joined(WEIGHTS if auto else (np.inf,))
-    new = marks.get(best_weight(marks, judge.features), judge.features) if auto else marks[np.inf]
-    old = judge.features
-    if previous.components is not None:
-        old = judge.space(project_rows(previous, x), previous.searched_metric)
-    return clearly_better(new, old)
+def provenance_of(work: Workspace, space: Space, labels: Table | None, pins: Pins | None, lots: Table) -> Provenance:
+    names, none = lots[:], np.empty(0, np.uint64)
+    rows = np.argsort(mixed(names, 0))[:PROBES]
+    labelled = none if labels is None else mixed(names, labels[:])[labels[:] >= 0]
+    pinned = none
+    if pins is not None:
+        owners = (pins.board if pins.user is None else pins.user)[:]
+        pinned = mixed(names[pins.item[:]], owners if pins.owner_lots is None else pins.owner_lots[:][owners])
+    features = work.runner.call(partial(space.values.take, rows, axis=0))
+    return Provenance(names[rows], features, _smallest(pinned), _smallest(labelled), space.metric)
+
+
+def check_fit(
+    work: Workspace, then: Provenance | None, space: Space, labels: Table | None, pins: Pins | None, lots: Table
+) -> Verdict:
+    now = provenance_of(work, space, labels, pins, lots)
+    if then is None or not _same_features(then, now):
+        change = "the features are not those that it was learned from"
+    elif min(_known(then.pins[:], now.pins[:]), _known(then.labels[:], now.labels[:])) < SHARED:
+        change = "over a third of the pins or labels are new"
+    else:
+        change = ""
+    log.info("embedding: %s", f"learning it again, since {change}" if change else "as before")
+    return Verdict(not change)
+
+
+def _same_features(then: Provenance, now: Provenance) -> bool:
+    _, before, after = np.intersect1d(then.lots[:], now.lots[:], return_indices=True)
+    if (then.metric, then.features.shape[1]) != (now.metric, now.features.shape[1]) or not len(before):
+        return False
+    old, new = then.features[:][before].astype(np.float64), now.features[:][after]
+    # Column by column, since a loud one that stayed would hide the others.
+    spread = then.features[:].std(axis=0, dtype=np.float64)
+    moved = np.square((old - new) / np.maximum(spread, 1e-30)).clip(max=4).mean(axis=1)
+    return bool((moved <= 2 * DRIFT**2).mean() >= SHARED)
+
+
+def _smallest(hashes: Array) -> Array:
+    few = np.uint64(min(2**64 - 1, 2**64 * 16 * HASHES // max(len(hashes), 1)))  # spares sorting them all
+    return np.unique(hashes[hashes <= few])[:HASHES]
+
+
+def _known(old: Array, new: Array) -> float:
+    """The share of a new set that is in an old one, estimated from their smallest hashes."""
+    new = new[new <= old[-1]] if len(old) == HASHES else new
+    return float(np.isin(new, old).mean()) if len(new) else 1.0

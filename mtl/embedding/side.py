@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.embedding.boards import board_graph, incidence, shares
 from mtl.embedding.clusters import board_clusters
 from mtl.errors import InputError
-from mtl.model import Array, Pins, Table
+from mtl.model import Pins, Table
 from mtl.runtime.workspace import Workspace
 
 
@@ -45,14 +44,3 @@ def side_matrix(pins: Pins, count: int, kind: str, resolution: float, seed: int)
         return incidence(pins.item[:], pins.user[:], (count, pins.users))
     clusters = board_clusters(board_graph(board_matrix(pins, count), seed), resolution, seed)
     return shares(pins.item[:], clusters[pins.board[:]], (count, int(clusters.max(initial=0)) + 1))
-
-
-def pins_of(pins: Pins, rows: Array, count: int) -> Pins:
-    """The pins of some rows (ascending) of `count`, with items numbered by their place in `rows`."""
-    places = np.full(count, -1, np.int32)
-    places[rows] = np.arange(len(rows))
-    items = places[pins.item[:]]
-    kept = items >= 0
-    user = None if pins.user is None else pins.user[:][kept]
-    boards, board = np.unique(pins.board[:][kept], return_inverse=True)
-    return Pins(items[kept], board.astype(np.int32), user, len(boards), pins.users)

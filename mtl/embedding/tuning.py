@@ -35,7 +35,6 @@ class Sample:
 class Tuned:
     ridge: Ridge
     dimensions: int
-    trials: list[tuple[Fold, Array]]  # each fold, and the whole sample projected by what that fold learned
 
 
 def sample_size(width: int) -> int:
@@ -55,7 +54,7 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count:
         x = span(x)[0]
     if method == "pca":
         variances = np.cumsum(np.linalg.eigvalsh(x.T @ x)[::-1])
-        return Tuned(Ridge(1.0), int(np.searchsorted(variances, PCA_VARIANCE * variances[-1])) + 1, [])
+        return Tuned(Ridge(1.0), int(np.searchsorted(variances, PCA_VARIANCE * variances[-1])) + 1)
 
     labels = sample.labels if method in SUPERVISED else None
     size, sizes = _dimensions_to_try(settings, labels, x.shape[1])
@@ -70,11 +69,11 @@ def tune(x: Array, sample: Sample, weighting: Weighting, settings: Embed, count:
         best = max((search.climb(replace(best, discounted=one), "ridge", RIDGES) for one in scalings), key=search.score)
     best = search.climb(best, "dimensions", sizes)
     if not relative:
-        return Tuned(Ridge(best.ridge), best.dimensions, search.trials(best))
+        return Tuned(Ridge(best.ridge), best.dimensions)
     # More items need a smaller share: the scatters grow with their number, and eta need not.
     share = max(search.problems[0][1].count / count, 0.25) if search.problems else 1
     ridge = Ridge(best.ridge * share, scale * search.discount if best.discounted else scale, best.weighted)
-    return Tuned(ridge, best.dimensions, search.trials(best))
+    return Tuned(ridge, best.dimensions)
 
 
 def _dimensions_to_try(settings: Embed, labels: Array | None, width: int) -> tuple[int, list[int]]:

@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from mtl.config import Config
+from mtl.config import Config, Embed
+from mtl.embedding import auto
 from mtl.embedding.embed import embed
-from mtl.embedding.fit import check_fit, fit, wants_fit, wants_side
+from mtl.embedding.fit import fit, fit_to_mates, wants_fit, wants_side
 from mtl.embedding.projection import Projection, project_rows
+from mtl.embedding.refit import check_fit
 from mtl.embedding.side import side
 from mtl.errors import InputError
+from mtl.fusion.stage import fuse_new
 from mtl.inputs.checks import checked_array, descriptors_in
-from mtl.model import Array, Lists, Pins, Space, Table, spans
-from mtl.pins.stage import blend
+from mtl.model import Array, Lists, Nearest, Pins, Space, Table, spans
+from mtl.pins.stage import Counting, Ranker, blend, blend_new, sample_mates
 from mtl.pipeline.ranking import Ranking, rank, rank_new, search
-from mtl.runtime.workspace import RunStage, compute_rows
+from mtl.runtime.workspace import RunStage, Workspace, compute_rows
+from mtl.search.stage import neighbors_of_new
 
 NEW_ITEM_BLOCK = 1024
 
@@ -26,7 +30,8 @@ class Built:
     projections: tuple[Projection, ...]  # one for each descriptor
     ranking: Ranking
     lists: Lists  # the ranking's, with pins blended in
-    trust: dict[str, float]  # what boards and users weighed in that; empty if pins were not blended
+    trust: dict[str, float]  # in what pins taught; empty if they were not blended
+    ranker: Ranker | None = None
 
 
 def build(
@@ -38,8 +43,10 @@ def build(
     kept: Sequence[Projection] = (),
     lots: Table | None = None,
 ) -> Built:
-    """`kept` are an earlier version's projections, which stay unless held-out data favours new ones."""
-    projections = _projections(run_stage, spaces, labels, pins, config, kept)
+    """`kept` are an earlier version's projections, which stay while they fit the features, pins and labels."""
+    names = np.arange(len(spaces[0].values), dtype=np.uint64) if lots is None else lots
+    counting = Counting(pins, names, config.rerank.min_users, config.seed) if pins and len(pins.item) else None
+    projections = _projections(run_stage, spaces, labels, names, counting, config, kept)
     embedded = [
         space if projection.components is None else run_stage("embed", embed, space, projection)
         for space, projection in zip(spaces, projections, strict=True)
@@ -48,10 +55,11 @@ def build(
     by_default = config.rerank.method == "auto"
     searched = search(run_stage, embedded, config.neighbors, config.seed, lots if by_default else None, by_default)
     ranking = rank(run_stage, searched, config.rerank)
-    if pins is None or not config.rerank.uses_pins:
+    if counting is None or not config.rerank.uses_pins:
         return Built(projections, ranking, ranking.lists, {})
-    blended = run_stage("blend", blend, ranking.lists, ranking.searched[0].order, pins, config.seed)
-    return Built(projections, ranking, blended.lists, blended.trust)
+    order, shelf = ranking.searched[0].order, config.rerank.shelf
+    blended = run_stage("blend", blend, ranking.lists, ranking.initial, order, counting, shelf)
+    return Built(projections, ranking, blended.lists, {"pins": blended.ranker.trust}, blended.ranker)
 
 
 def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config: Config) -> Lists:
@@ -73,30 +81,51 @@ def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config:
         points.append(project_rows(projection, values.astype(space.values.dtype)))
 
     def rank_rows(rows: slice) -> tuple[Array, Array]:
-        lists = rank_new(built.ranking, [values[rows] for values in points], config.rerank)
+        own = [values[rows] for values in points]
+        lists = rank_new(built.ranking, own, config.rerank)
+        if built.ranker:
+            lists = blend_new(built.ranker, lists, _nearest_new(built.ranking, own), built.ranking.initial)
         return lists.neighbors[:], lists.scores[:]
 
     blocks = [compute_rows(rank_rows, rows) for rows in spans(len(points[0]), NEW_ITEM_BLOCK)]
     return Lists(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
+def _nearest_new(ranking: Ranking, features: Sequence[Array]) -> Nearest:
+    order = ranking.searched[0].order
+    found = [neighbors_of_new(one, values, order) for one, values in zip(ranking.searched, features, strict=True)]
+    return fuse_new(found, ranking.mixture, len(order.rows)) if ranking.mixture else found[0]
+
+
 def _projections(
     run_stage: RunStage,
     spaces: Sequence[Space],
     labels: Table | None,
-    pins: Pins | None,
+    lots: Table,
+    counting: Counting | None,
     config: Config,
     kept: Sequence[Projection],
 ) -> tuple[Projection, ...]:
     settings, seed, vectors, projections = config.embed, config.seed, None, []
-    pins = pins if wants_side(settings, pins) else None
+    pins = counting.pins if counting and wants_side(settings) else None
     for place, space in enumerate(spaces):
         if not wants_fit(settings, space, pins):
-            projections.append(Projection(space.metric))
-        elif kept and not run_stage("check-fit", check_fit, kept[place], space, labels, pins, settings, seed).refit:
-            projections.append(kept[place])
+            projection = Projection(space.metric)
+        elif settings.method == "auto" and config.rerank.shelf == "similar":
+            projection = Projection(space.metric, facts={"reason": "it would bring complements close to substitutes"})
+        elif kept and run_stage("check-fit", check_fit, kept[place].provenance, space, labels, pins, lots).holds:
+            projection = kept[place]
+        elif settings.method == "auto" and counting:
+            projection = run_stage("fit", fit_to_pins, space, labels, counting, settings)
         else:
             if pins and not vectors:
                 vectors = run_stage("side", side, pins, len(space.values), settings.side, settings.resolution, seed)
-            projections.append(run_stage("fit", fit, space, labels, pins, vectors, settings, seed))
+            projection = run_stage("fit", fit, space, labels, pins, vectors, settings, seed, lots)
+        projections.append(projection)
     return tuple(projections)
+
+
+def fit_to_pins(work: Workspace, space: Space, labels: Table | None, counting: Counting, settings: Embed) -> Projection:
+    """The default projection sees pins only as the ranking does: as pairs that enough users share."""
+    mates = auto.Mates(*sample_mates(work, counting, auto.SAMPLE_ITEMS, auto.MATES))
+    return fit_to_mates(work, space, labels, counting.pins, mates, settings, counting.seed, counting.lots)

@@ -1,0 +1,1 @@
+"""The held-out test of related items, and the peers that it is put to."""

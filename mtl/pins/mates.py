@@ -1,0 +1,193 @@
+"""An item's mates: those that enough users pinned with it. Lists learn of pairs through this alone."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.select import new_scratch, sort_smallest
+from mtl.model import Array, Table
+from mtl.pins.boards import FOLD, IS_BOARD, IS_HISTORY, SIZE, START, STOP, USER, WHOLE_BOARD, Boards, Links
+from mtl.runtime.halo import gather
+from mtl.runtime.workspace import Workspace, compute_rows
+
+MATES = 64
+MAX_VISITS = 2**15  # members of boards read for one item; its first users by hash stand for all
+HISTORY_SHARE = 0.3  # what a user's history counts beside a board
+SHRINKAGE = 0.2  # of the mean strength: keeps two rare items from looking as close as two proven ones
+NO_FOLD = -1
+# Sums over the users of an item, or of a pair, to which each adds once: their weight, and that times the best of
+# 1 / sqrt(size) over boards, of 10 / (size min(10, size - 1)) over boards, and 1 / sqrt(size) of their history.
+WEIGHT, ON_BOARDS, ON_SMALL_BOARDS, IN_HISTORIES = range(4)
+SUMS = 4
+AFFINITY, PROVEN = SUMS, SUMS + 1  # beside the sums, for a pair
+PAIR_VALUES = SUMS + 2
+_USERS, _LAST_USER, _BEST = SUMS, SUMS + 1, SUMS + 2
+_TALLY = _BEST + SUMS
+
+
+class Totals(NamedTuple):
+    min_users: int
+    fold: int  # whose users are left out
+    items: int
+    weight: float
+    shrinkage: float
+
+
+@dataclass(frozen=True)
+class Counter:
+    """Finds mates among all users, or those outside a fold."""
+
+    boards: Boards
+    sums: Table  # of each item; 0 for one that is hidden or has too few users
+    totals: Totals
+
+    @classmethod
+    def of(cls, work: Workspace, boards: Boards, sums: Array, min_users: int, fold: int = NO_FOLD) -> "Counter":
+        mean = sums.mean(axis=0, dtype=np.float64)
+        shrinkage = SHRINKAGE * (mean[ON_BOARDS] + HISTORY_SHARE * mean[IN_HISTORIES])
+        totals = Totals(min_users, fold, len(sums), float(mean[WEIGHT] * len(sums)), float(shrinkage))
+        return cls(boards, work.put(f"sums{fold + 1}", sums), totals)
+
+    def mates(self, items: Array) -> tuple[Array, Array]:
+        """Each item's mates by affinity, padded with -1, and items x PAIR_VALUES x MATES."""
+        if not len(items):
+            return np.empty((0, MATES), np.int32), np.empty((0, PAIR_VALUES, MATES), np.float32)
+        mates, values = compute_rows(partial(self._mates, items), slice(0, len(items)))
+        return mates, values
+
+    def _mates(self, items: Array, part: slice) -> tuple[Array, Array]:
+        items = items[part]
+        links = self.boards.around(items)
+        names = np.r_[items, links.members].astype(np.int32)
+        (sums,), local = gather([self.sums], names)
+        by_local = np.empty(len(sums), np.int32)
+        by_local[local] = names
+        links = links._replace(members=local[len(items) :])
+        return _find_mates(local[: len(items)], links, np.array(sums), by_local, self.totals)
+
+
+@kernel
+def item_sums(links: Links, fold: int) -> tuple[Array, Array]:
+    """Each item's number of users outside a fold, and its sums over them."""
+    tallies = np.zeros((len(links.starts) - 1, _TALLY), np.float32)
+    for item in range(len(tallies)):
+        last, turn = -1, np.float32(0)
+        for entry in range(links.starts[item], links.starts[item + 1]):
+            facts = links.facts[links.boards[entry]]
+            if facts[FOLD] != fold:
+                turn += np.float32(facts[USER] != last)
+                last = facts[USER]
+                _add(tallies, item, turn, links.own_weights[entry], _factors(facts))
+    return tallies[:, _USERS].copy(), tallies[:, :SUMS].copy()
+
+
+@kernel
+def _find_mates(items: Array, links: Links, sums: Array, names: Array, totals: Totals) -> tuple[Array, Array]:
+    mates = np.full((len(items), MATES), -1, np.int32)
+    values = np.zeros((len(items), PAIR_VALUES, MATES), np.float32)
+    capacity = MAX_VISITS + WHOLE_BOARD + 2
+    slots, found = np.zeros(len(sums), np.int32), np.empty(capacity, np.int32)
+    tallies = np.zeros((capacity, _TALLY), np.float32)
+    keys, ties, scratch = np.empty(capacity), np.empty(capacity, np.int64), new_scratch(capacity)
+    for row, item in enumerate(items):
+        if sums[item, WEIGHT] == 0:
+            continue
+        slots[item], found[1] = 1, item
+        count = _tally(links, row, totals.fold, slots, found, tallies)
+        own, kept, met = tallies[1], 0, 0.0
+        for slot in range(2, count):
+            other = found[slot]
+            met += tallies[slot, WEIGHT]
+            if tallies[slot, _USERS] >= totals.min_users and sums[other, WEIGHT] > 0:
+                keys[kept] = -_strength(tallies, slot) / np.sqrt(_strength(sums, other) + totals.shrinkage)
+                ties[kept] = pair_lot(names[item], names[other]) << 32 | slot
+                kept += 1
+        sort_smallest(keys, ties, kept, MATES, scratch)
+        unread = sums[item, WEIGHT] / own[WEIGHT]
+        for place in range(min(kept, MATES)):
+            slot = ties[place] & 0xFFFFFFFF
+            mates[row, place] = names[found[slot]]
+            for column in range(SUMS):
+                values[row, column, place] = unread * tallies[slot, column]
+            values[row, AFFINITY, place] = -unread * keys[place] / np.sqrt(_strength(sums, item) + totals.shrinkage)
+            shared = min(tallies[slot, WEIGHT], tallies[slot, _USERS])
+            if tallies[slot, _USERS] > 1:
+                # The shared pins say how popular the mate is only as far as these boards sweep the collection.
+                elsewhere = max(sums[found[slot], WEIGHT] - shared * max(1 - 10 * met / totals.items, 0), 0)
+                chance = met * (elsewhere + 1) / (totals.weight + totals.items)
+                values[row, PROVEN, place] = _proof(shared, chance, totals.items) * tallies[slot, WEIGHT] / own[WEIGHT]
+        for slot in range(1, count):
+            slots[found[slot]] = 0
+        tallies[:count] = 0
+    return mates, values
+
+
+@kernel
+def _tally(links: Links, row: int, fold: int, slots: Array, found: Array, tallies: Array) -> int:
+    """Add up one item's boards. Each member gets a slot from 2 on, and the first unused one is returned."""
+    count, visits, last, turn = 2, 0, -1, np.float32(0)
+    members, weights = links.members, links.weights
+    for entry in range(links.starts[row], links.starts[row + 1]):
+        facts = links.facts[links.boards[entry]]
+        if facts[FOLD] == fold:
+            continue
+        if facts[USER] != last:
+            if visits > MAX_VISITS:
+                break
+            last, turn = facts[USER], turn + np.float32(1)
+        if count > MAX_VISITS:
+            break
+        factors, own = _factors(facts), links.own_weights[entry]
+        visits += facts[STOP] - facts[START]
+        for place in range(np.uint64(facts[START]), np.uint64(facts[STOP])):
+            other = np.uint32(members[place])
+            found[count], is_new = other, slots[other] == 0
+            slots[other] += is_new * count
+            count += is_new
+            _add(tallies, np.uint32(slots[other]), turn, min(own, weights[place]), factors)
+    return count
+
+
+@inlined_kernel
+def _factors(facts: Array) -> Any:
+    size = facts[SIZE]
+    root, small = 1 / np.sqrt(size), 10 / (size * min(10, max(size - 1, 1)))
+    on_boards, on_small = np.float32(facts[IS_BOARD] * root), np.float32(facts[IS_BOARD] * small)
+    return np.float32(1), on_boards, on_small, np.float32(facts[IS_HISTORY] * root)
+
+
+@inlined_kernel
+def _add(tallies: Array, slot: Any, turn: Any, weight: Any, factors: Any) -> None:
+    """Raise what the user of this turn gives to each sum, so that only their best board counts."""
+    again = np.float32(tallies[slot, _LAST_USER] == turn)
+    tallies[slot, _LAST_USER] = turn
+    tallies[slot, _USERS] += np.float32(1) - again
+    for column in range(SUMS):
+        before = tallies[slot, _BEST + column] * again
+        best = max(before, weight * factors[column])
+        tallies[slot, _BEST + column] = best
+        tallies[slot, column] += best - before
+
+
+@inlined_kernel
+def _strength(sums: Array, row: Any) -> float:
+    return sums[row, ON_BOARDS] + HISTORY_SHARE * sums[row, IN_HISTORIES]
+
+
+@inlined_kernel
+def _proof(shared: float, chance: float, items: int) -> float:
+    """From 0, where chance would bring one of so many items as often, to 1. It is Poisson's likelihood ratio."""
+    if shared <= chance:
+        return 0.0
+    return min(max((shared * np.log(shared / chance) - shared + chance - np.log(items) - 1) / 2, 0.0), 1.0)
+
+
+@inlined_kernel
+def pair_lot(item: Any, other: Any) -> int:
+    """31 scrambled bits for a pair. Ties by one item alone would point a whole board at the same ten."""
+    bits = ((np.uint64(item) << np.uint64(32)) | np.uint64(other)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return int(np.int64(bits >> np.uint64(33)))

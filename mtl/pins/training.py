@@ -1,0 +1,189 @@
+"""Learns the ranking from the collection itself: lists made without some users are held against their boards."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mtl.kernels.jit import kernel
+from mtl.kernels.lots import mixed, uniform
+from mtl.model import Array, Lists, Nearest, Table
+from mtl.pins.boards import FOLD, FOLDS, IS_BOARD, PART, SIZE, START, USER, Boards, Links, ranges
+from mtl.pins.mates import IN_HISTORIES, ON_SMALL_BOARDS, WEIGHT, Counter, item_sums
+from mtl.pins.network import Examples, Network, fit
+from mtl.pins.signals import (
+    CANDIDATES,
+    DISTANCE_RANK,
+    MATE,
+    NEARBY_USERS,
+    SIGNALS,
+    THEIRS,
+    USERS,
+    Queries,
+    Surroundings,
+    describe,
+    new_space,
+    second_steps,
+    surround,
+    take_logs,
+)
+from mtl.runtime.workspace import Workspace, compute_rows
+
+FEW_PINS = 100_000  # up to which every fold is held out in turn, and not just two
+HELD_PINS, QUERIES, PAIRS = 400_000, 4000, 60_000  # over all folds
+LARGEST_BOARD = 8192  # that is held out
+NEW_SHARE = 0.1  # of the items lose their pins in a fold, and stand for new ones
+BOARDS_PER_USER = 10  # the most that one user's held-out boards count for
+TOP = 10
+MARGIN, DOUBTED, TRUSTED = 1.1, 2.0, 4.0  # times chance; and standard errors above that, for a trust of 0 and of 1
+
+
+@dataclass(frozen=True)
+class Content:
+    """What the ranking knows without pins, and each item's traits. All are in stored order."""
+
+    lists: Lists
+    initial: Nearest
+    lots: Table  # uint32
+    traits: Table
+
+
+@dataclass(frozen=True)
+class Fold:
+    counter: Counter
+    traits: Table
+    held: csr_array  # boards x items: the weights of their pins
+    weights: Array  # of each board, as one of its pairs
+    users: Array
+    queries: Array
+    chances: Array  # with which they were drawn
+    pairs: int  # to draw
+
+
+def learn(
+    work: Workspace, links: Links, boards: Boards, content: Content, min_users: int, seed: int
+) -> tuple[Network, float]:
+    """The network, and how far it is trusted, from 0 to 1."""
+    count = FOLDS if len(links.members) <= FEW_PINS else 2
+    folds = [_fold(work, links, boards, content, min_users, number, count) for number in range(count)]
+    found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
+    excess = np.concatenate([[0], *(each for _, each in found)])
+    errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
+    if not (trust := float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))):
+        return Network.untrained(), 0.0
+    return fit(Examples(*map(np.concatenate, zip(*(each for each, _ in found), strict=True))), seed), trust
+
+
+def _fold(
+    work: Workspace, links: Links, boards: Boards, content: Content, min_users: int, number: int, folds: int
+) -> Fold:
+    (users, sums), lots = item_sums(links, number), mixed(content.lots[:], number)
+    sums[(users < min_users) | (uniform(lots) < NEW_SHARE)] = 0
+    traits = content.traits[:].copy()
+    traits[:, :NEARBY_USERS] = sums[:, [WEIGHT, ON_SMALL_BOARDS, IN_HISTORIES]]
+
+    facts = links.facts[(links.facts[:, FOLD] == number) & (links.facts[:, PART] == 0)]
+    facts = facts[(facts[:, SIZE] > 1) & (facts[:, SIZE] <= LARGEST_BOARD)]
+    # A history follows its user's boards, and stands in where none of them holds a pair.
+    facts = facts[(facts[:, IS_BOARD] > 0) | (np.diff(facts[:, USER], prepend=-1) != 0)]
+    facts = facts[facts[:, SIZE].cumsum() <= HELD_PINS // folds]
+    places, starts = ranges(facts[:, START], facts[:, SIZE]), np.r_[0, facts[:, SIZE].cumsum()]
+    # An item that only these users pinned is not scored: guessing that from its lack of pins would pay.
+    pinned = links.weights[places] * (users[links.members[places]] > 0)
+    held = csr_array((pinned, links.members[places], starts), shape=(len(facts), len(users)))
+    held.eliminate_zeros()
+    sizes, owners = np.diff(held.indptr), np.unique(facts[:, USER], return_inverse=True)[1]
+    weights = np.minimum(1, BOARDS_PER_USER / np.bincount(owners))[owners] * (sizes > 1) / np.maximum(sizes, 1)
+
+    asked = weights @ held
+    chances = np.minimum(asked * (QUERIES / folds / max(asked.sum(), 1e-30)), 1)
+    queries = np.flatnonzero(uniform(mixed(lots, 0)) < chances).astype(np.int32)
+    counter, weights = Counter.of(work, boards, sums, min_users, number), weights / np.clip(sizes - 1, 1, TOP)
+    stored = work.put(f"traits{number}", traits)
+    return Fold(counter, stored, held, weights, owners, queries, chances[queries], PAIRS // folds)
+
+
+def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
+    """A sample of the fold's pairs; and for each user, how far the plainest lists beat chance on their boards."""
+    candidates, logs = compute_rows(partial(_describe_queries, content, fold), slice(0, len(fold.queries)))
+    is_real, held, by_item = candidates >= 0, fold.held, fold.held[:, fold.queries].T.tocsr()
+    is_plain = is_real & (_is_among_first(logs[:, MATE]) | _is_among_first(logs[:, DISTANCE_RANK]))
+    votes = is_plain * np.exp(-logs[:, THEIRS + USERS] / 2)  # a hit on a best-seller says little
+    popularity = np.bincount(held.indices, minlength=held.shape[1]) / held.nnz
+    arrays = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in (by_item, held)]
+    hits, excess = _hold_against(candidates, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
+    trials = np.broadcast_to((by_item @ fold.weights / fold.chances)[:, None], hits.shape)
+
+    # Half of the draw follows the hits, and half the pairs that could reach a list.
+    likely = trials * is_real * np.where(is_plain, 5, 1)
+    chances = np.minimum((hits / max(hits.sum(), 1e-30) + likely / max(likely.sum(), 1e-30)) * fold.pairs / 2, 1)
+    own = mixed(content.lots.take(fold.queries, axis=0), fold.counter.totals.fold)
+    lots = mixed(own[:, None], content.lots.take(np.maximum(candidates, 0), axis=0))
+    rows, columns = drawn = np.nonzero(uniform(lots) < chances)
+    weighted = (values[drawn] / chances[drawn] for values in (hits, trials))
+    examples = Examples(logs[rows, :, columns], next(weighted), next(weighted), lots[drawn])
+    return examples, np.bincount(fold.users, excess)
+
+
+def _is_among_first(values: Array) -> Array:
+    return values > np.partition(values, -TOP - 1, axis=1)[:, -TOP - 1, None]
+
+
+def _describe_queries(content: Content, fold: Fold, part: slice) -> tuple[Array, Array]:
+    items = fold.queries[part]
+    own = *fold.counter.mates(items), fold.traits.take(items, axis=0)
+    queries = Queries.stored(items, content.lists, content.initial, *own)
+    steps_of = partial(_second_steps, fold.counter)
+    return _describe_all(surround(queries, steps_of, content.initial.neighbors, content.lots, fold.traits))
+
+
+def _second_steps(counter: Counter, items: Array) -> tuple[Array, Array]:
+    parts = [second_steps(*counter.mates(part)) for part in np.array_split(items, len(items) // 4096 + 1)]
+    return np.concatenate([mates for mates, _ in parts]), np.concatenate([shares for _, shares in parts])
+
+
+@kernel
+def _describe_all(around: Surroundings) -> tuple[Array, Array]:
+    count, space = len(around.steps), new_space(around)
+    candidates = np.full((count, CANDIDATES), -1, np.int32)
+    logs = np.full((count, SIGNALS, CANDIDATES), -100, np.float32)
+    for row in range(count):
+        size = describe(around, row, space)
+        take_logs(space.signals, size, logs[row])
+        for column in range(size):
+            candidates[row, column] = around.names[space.candidates[column]]
+    return candidates, logs
+
+
+@kernel
+def _hold_against(
+    candidates: Array,
+    votes: Array,
+    by_query: tuple[Array, Array, Array],
+    by_board: tuple[Array, Array, Array],
+    weights: Array,
+    popularity: Array,
+    scales: Array,
+) -> tuple[Array, Array]:
+    """Each candidate's hits; and each board's hits by their votes, less what their popularity would bring."""
+    (query_starts, boards, own), (starts, members, theirs) = by_query, by_board
+    hits, excess = np.zeros(candidates.shape), np.zeros(len(weights))
+    columns = np.zeros(len(popularity), np.int32)
+    for row in range(len(candidates)):
+        listed = candidates[row][candidates[row] >= 0]
+        chance = 0.0
+        for column, item in enumerate(listed):
+            columns[item] = column + 1
+            chance += votes[row, column] * popularity[item]
+        for entry in range(query_starts[row], query_starts[row + 1]):
+            board = boards[entry]
+            excess[board] -= weights[board] * MARGIN * chance * (starts[board + 1] - starts[board] - 1)
+            for place in range(starts[board], starts[board + 1]):
+                found = columns[members[place]] - 1
+                if found >= 0:
+                    hits[row, found] += weights[board] * scales[row] * min(own[entry], theirs[place])
+                    excess[board] += weights[board] * votes[row, found]
+        for item in listed:
+            columns[item] = 0
+    return hits, excess
