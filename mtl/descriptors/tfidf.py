@@ -35,7 +35,9 @@ def embed_tfidf(weights: Array, texts: pa.Array) -> Array:
     signs = np.unpackbits(hashes[:, SPREAD : SPREAD + 1], axis=1).astype(np.int64) * 2 - 1
     starts = np.arange(len(hashes) + 1) * SPREAD
     directions = csr_array((signs.ravel(), columns.ravel(), starts), shape=(len(hashes), DIMENSIONS))
-    vectors = (counts @ directions).astype(np.float32).toarray()
+    sums = counts @ directions
+    sums.data = sums.data.astype(np.float32)  # the matrix's own `astype` would sort it first
+    vectors = sums.toarray()
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
     return vectors
 

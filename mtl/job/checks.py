@@ -127,10 +127,16 @@ def _upheaval(live: Index, new: Index, changed: list[str]) -> Iterator[str]:
     what = "the top tens"
     if share <= MOST_REPLACED and new.pins and not only_pins:  # steady pins would hide features gone wrong
         share, what = served.share_replaced(live, new, served.nearest), "the nearest neighbours"
-    # More pins can tip the choice of a projection, and so change every list.
-    if share > MOST_REPLACED and not (only_pins and served.share_of_pins_kept(live, new) > 1 / 2):
+    if share > MOST_REPLACED and not _follows_from_more_pins(live, new, only_pins):
         places = ", ".join(_path(new, name.removeprefix("input.")) for name in files)
         yield f"{places}: {share:.0%} of {what} would be replaced, as when rows no longer match their ids"
+
+
+def _follows_from_more_pins(live: Index, new: Index, only_pins: bool) -> bool:
+    """A few can tip the choice of a projection, and so change every list."""
+    before, after = (index.manifest["data"]["built"]["projections"] for index in (live, new))
+    refitted = before != after and served.share_of_features_kept(live, new) > LEAST_KEPT
+    return (only_pins or refitted) and served.share_of_pins_kept(live, new) > 1 / 2
 
 
 def _setup(index: Index) -> tuple[Any, ...]:

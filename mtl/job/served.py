@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from math import ceil
 
 import numpy as np
 
@@ -54,17 +53,31 @@ def share_replaced(old: Index, new: Index, listing: Listing) -> float:
 
 
 def share_of_pins_kept(old: Index, new: Index) -> float:
-    """Of the pairs that follow each other on a board. The two versions must have the same rows."""
+    """Of the pairs that follow each other on a board, in an order that ids decide."""
     before, after = _board_pairs(old), _board_pairs(new)
     return float(np.isin(before, after).mean()) if len(before) else 1.0
 
 
+def share_of_features_kept(old: Index, new: Index) -> float:
+    """Of the old items, those whose every descriptor is as it was."""
+    rows, found = _matched(old, new)
+    same = np.ones(len(found), bool)
+    for before, after in zip(old.spaces, new.spaces, strict=True):
+        if not found or before.values.shape[1] != after.values.shape[1]:
+            return 0.0
+        old_rows, new_rows = np.array(list(found.items())).T
+        same &= (before.values.take(old_rows, axis=0) == after.values.take(new_rows, axis=0)).all(axis=1)
+    return float(same.sum() / len(rows))
+
+
 def _board_pairs(index: Index) -> Array:
     if index.pins is None:
-        return np.empty(0, np.int64)
-    order = np.argsort(index.pins.board[:], kind="stable")
-    board, item = index.pins.board[:][order], index.pins.item[:][order].astype(np.int64)
-    return (item[:-1] << 32 | item[1:])[board[:-1] == board[1:]]
+        return np.empty(0, np.uint64)
+    board, item, lots = index.pins.board[:], index.pins.item[:], index.catalogue.lots
+    item = item.astype(np.uint64) if lots is None else lots[:][item]
+    order = np.lexsort((item, board))
+    board, item = board[order], item[order]
+    return (item[:-1] * np.uint64(2**32 + 1) + item[1:])[board[:-1] == board[1:]]
 
 
 def _sample(index: Index, runs: int, run_items: int) -> Array:
@@ -72,13 +85,19 @@ def _sample(index: Index, runs: int, run_items: int) -> Array:
     return index.order.rows.take(np.unique((starts[:, None] + np.arange(run_items)) % len(index)), axis=0)
 
 
-def _pairs(old: Index, new: Index, listing: Listing, depth: int) -> list[tuple[set[str], set[str]] | None]:
-    """For a sample of the old items, the ids in their old top ten and their new list. None for one that is gone."""
-    rows, found = _sample(old, RUNS, ceil(COMPARED / RUNS)), {}
+def _matched(old: Index, new: Index) -> tuple[Array, dict[int, int]]:
+    """A sample of old rows, and the new row of each that is still there."""
+    rows, found = _sample(old, RUNS, COMPARED // RUNS), {}
     for row in rows.tolist():
         with suppress(UnknownItemError):
             item = old.catalogue.ids[row]
             found[row] = row if row < len(new) and new.catalogue.ids[row] == item else new.row(item)
+    return rows, found
+
+
+def _pairs(old: Index, new: Index, listing: Listing, depth: int) -> list[tuple[set[str], set[str]] | None]:
+    """For a sample of the old items, the ids in their old top ten and their new list. None for one that is gone."""
+    rows, found = _matched(old, new)
     gone: list[tuple[set[str], set[str]] | None] = [None] * (len(rows) - len(found))
     if not found:
         return gone

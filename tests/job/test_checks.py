@@ -60,9 +60,8 @@ def test_a_slow_decline_adds_up_until_it_is_allowed(shop):
 
 @pytest.mark.parametrize("pins", [False, True])
 def test_rows_shuffled_against_their_ids_need_allow_change(shop, pins):
-    mtl.run(plain(shop, pins))
+    mtl.run(config := shop.config() if pins else plain(shop))
     np.save(shop.folder / "dated.npy", shop.features[::-1])
-    config = plain(shop, pins)
     config["input"]["features"] = str(shop.folder / "dated.npy")
     refused(config, "allow_change", r"dated\.npy: \d+% of")
 
@@ -91,7 +90,11 @@ def test_growth_new_settings_first_pins_and_an_upgrade_pass(shop, monkeypatch):
 
 def test_more_pins_pass_however_the_lists_move_and_other_pins_do_not(shop, monkeypatch):
     monkeypatch.setattr("mtl.job.checks.MOST_REPLACED", 0)
+    shop.write_items(slice(20, None))
     mtl.run(shop.config())
+    shop.write_pins(boards=155)
+    assert mtl.run(shop.config())["top_ten_change"] > 0
+    shop.write_items()
     shop.write_pins(boards=160)
     assert mtl.run(shop.config())["top_ten_change"] > 0
     shop.ids = shop.ids[1:] + shop.ids[:1]
