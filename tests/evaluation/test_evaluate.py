@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +179,12 @@ def test_the_published_pipeline_runs_from_its_config(tmp_path):
     embedded = project_rows(index.built.projections[0], FEATURES)
     assert index.built.projections[0].method == "lfda-side"
     assert (index.neighbors[:] == mtl.rerank(embedded, method="correlation-graph", variant="paper")[0]).all()
+
+
+def test_a_projection_without_a_record_of_its_items_gets_a_variant(tmp_path):
+    index = build(tmp_path, FEATURES, [*LABELS[:100], *[""] * 140], embed={"method": "fda"})
+    index, everyone = mtl.open_index(index), write_csv(tmp_path / "all.csv", "id,label", enumerate(LABELS))
+    assert "variant" not in mtl.evaluate(index, labels=everyone).labels.basis
+    index.built = replace(index.built, projections=(replace(index.built.projections[0], trained=None),))
+    found = mtl.evaluate(index, labels=everyone).labels
+    assert ("hold-out variant" in found.basis, found.queries) == (True, 140)

@@ -170,3 +170,12 @@ def test_without_names_to_compare_old_boards_are_known_by_their_items(read):
     assert queries(given, read(FULL, OLD)) == [[0, 4], [9]]
     assert queries(given, replace(read("board,item", [row[:2] for row in OLD]), owner_lots=None)) == [[0, 4], [9]]
     assert queries(read("board,item,time", [("x", 0, day(5)), ("x", 1, day(5))]), read(FULL, OLD)) == [[0, 1]]
+
+
+def test_min_users_holds_in_the_variant(tmp_path):
+    # Each user repeats a board of their own, and the latest repeats are held out.
+    noise = np.random.default_rng(1).normal(size=(240, 3))
+    rows = [(f"{item // 6}-{visit}", item, item // 6, day(visit)) for item in range(240) for visit in range(5)]
+    found = mtl.evaluate(build(tmp_path, noise, pins=rows, header=FULL)).pins
+    assert found.held_out == "latest"
+    assert found.systems["after"].recall.mean < 15 < 80 < found.systems["co_pins"].recall.mean
