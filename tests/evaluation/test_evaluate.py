@@ -151,15 +151,13 @@ def test_content_alone_owes_nothing_to_the_projection(tmp_path):
     assert systems["before"].recall.mean != pytest.approx(expected)
 
 
-@pytest.mark.parametrize("labelled_today", [150, 0])
-def test_items_that_trained_a_kept_projection_are_not_scored(tmp_path, labelled_today):
+def test_items_that_trained_a_kept_projection_are_not_scored(tmp_path):
     noise, labels = np.random.default_rng(1).normal(size=(300, 200)), np.arange(300) % 4
     index = build(tmp_path, noise, labels, embed={"method": "fda", "dimensions": 3, "eta": 0.1})
     settings = mtl.open_index(index).config
     everyone = write_csv(tmp_path / "all.csv", "id,label", enumerate(labels))
-    today = [*labels[:labelled_today], *[""] * (292 - labelled_today), *labels[292:]]
-    write_csv(tmp_path / "items.csv", "id,label", enumerate(today))
-    mtl.run(settings, refresh=True)
+    write_csv(tmp_path / "items.csv", "id,label", enumerate([*labels[:240], *[""] * 60]))
+    assert mtl.run(settings, refresh=True)["top_ten_change"] == 0
     change = mtl.evaluate(index, labels=everyone).labels.measures["precision@10"]
     assert change.after == pytest.approx(change.baseline, abs=change.after_margin)
 
