@@ -108,8 +108,7 @@ def _read_pins(index: Index, source: Location, lots: Array) -> Pins:
 
 def _records_of_training(index: Index) -> list[Table | None]:
     """For each projection that labels trained, the hashes of those items' ids, or None if it does not say."""
-    records = [(one.method, getattr(one, "trained", None)) for one in index.built.projections]
-    return [record for method, record in records if record is not None or method in SUPERVISED]
+    return [one.trained for one in index.built.projections if one.trained is not None or one.method in SUPERVISED]
 
 
 def _labels_built(index: Index) -> bool:
