@@ -32,7 +32,7 @@ def find_neighbors(
     size = min(settings.size, width if space.metric == "lists" else count)
     if not space.has_features:
         identity = work.put("rows", np.arange(count, dtype=np.int32))
-        task = partial(_from_lists, space.values, size)
+        task: RowTask = partial(_from_lists, space.values, size)
         if space.metric == "precomputed":
             hollow = placeholders_in_matrix(work, space.values) if skip_placeholders else np.zeros(count, bool)
             task = partial(_from_matrix, space.values, np.flatnonzero(hollow), size)
