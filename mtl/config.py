@@ -4,6 +4,7 @@ import logging
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -15,8 +16,12 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    GetPydanticSchema,
+    PlainSerializer,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
@@ -29,10 +34,28 @@ MAX_DIMENSIONS, MAX_LIST_SIZE, MAX_K = 1_000_000, 20_000, 1_000
 MAX_THRESHOLDS, MAX_INVALID_ROWS = 10_000, 100_000
 log = logging.getLogger("mtl")
 THRESHOLD_UNIT = 10**6  # thresholds are whole millionths, so that equal sums are exactly equal
+IN_MEMORY = "<in memory>"  # what an index's settings say of an input that was no file
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """An array or a table that is given in place of a file."""
+
+    value: Any = field(repr=False)
+
+    def __str__(self) -> str:
+        return IN_MEMORY
+
+
+def _data_or_location(value: Any, as_location: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, InMemory):
+        return value
+    is_data = any(hasattr(type(value), name) for name in ("shape", "__arrow_c_stream__", "collect"))
+    return InMemory(value) if is_data and not isinstance(value, str) else as_location(value)
 
 
 def _absolute(location: str, info: ValidationInfo) -> str:
-    if "://" in location:
+    if "://" in location or location == IN_MEMORY:
         return location
     return os.path.abspath(Path((info.context or {}).get("folder", ""), os.path.expanduser(location)))
 
@@ -47,7 +70,13 @@ Location = Annotated[
     BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
     AfterValidator(_absolute),
 ]
-Locations = Annotated[tuple[Location, ...], BeforeValidator(_listed)]
+Data = Annotated[
+    str | InMemory,
+    GetPydanticSchema(lambda _, schema_of: schema_of(Location)),
+    WrapValidator(_data_or_location),
+    PlainSerializer(str, str),
+]
+Descriptors = Annotated[tuple[Data, ...], BeforeValidator(_listed)]
 
 
 def unknown_key(key: str, known: list[str]) -> str:
@@ -86,13 +115,13 @@ class Columns(Section):
 
 
 class Input(Section):
-    features: Locations = ()
-    distances: Locations = ()
-    similarities: Locations = ()
-    lists: Locations = ()
-    items: Location | None = None
-    pins: Location | None = None
-    blocked: Location | None = None
+    features: Descriptors = ()
+    distances: Descriptors = ()
+    similarities: Descriptors = ()
+    lists: Descriptors = ()
+    items: Data | None = None
+    pins: Data | None = None
+    blocked: Data | None = None
     board_scope: Literal["user", "shared"] | None = None
     window_days: float | None = Field(default=None, gt=0)
     half_life_days: float | None = Field(default=None, gt=0)

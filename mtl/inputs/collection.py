@@ -1,21 +1,23 @@
 """From the configured files to descriptors, a catalogue and pins that all speak of the same rows."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
-from mtl.config import Columns, Config, Input
+from mtl.config import Columns, Config, InMemory, Input
 from mtl.errors import InputError
-from mtl.inputs.catalogue import arrange_items, ingest_blocked, ingest_items, ingest_pins, merge_pairs, number_items
+from mtl.inputs.catalogue import merge_pairs, number_items
 from mtl.inputs.checks import Kind
 from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
+from mtl.inputs.lazy import tabular
 from mtl.inputs.matrices import peek
 from mtl.inputs.roles import ITEM_COLUMNS, PIN_COLUMNS
-from mtl.inputs.sources import Source, hashed, locate
+from mtl.inputs.sources import Location, Source, hashed, locate
 from mtl.model import Catalogue, Pins, Space, Texts
+from mtl.runtime.runner import Runner
 from mtl.runtime.workspace import RunStage
 
 log = logging.getLogger("mtl")
@@ -42,34 +44,49 @@ class Collection:
         return {key: [source.describe() for source in found] for key, found in self.sources.items()}
 
 
+def named_inputs(given: Input, *keys: str) -> Iterator[tuple[Any, str, str | InMemory]]:
+    """The key of each input under these keys, what to call it if it is no file, and the input."""
+    for key in keys:
+        found = value if isinstance(value := getattr(given, key), tuple) else [value] * bool(value)
+        for number, one in enumerate(found):
+            yield key, f"input.{key}" + f"[{number}]" * (len(found) > 1), one
+
+
 def descriptor_shapes(given: Input) -> list[tuple[int, int, np.dtype]]:
     """Each descriptor's rows, width and stored type, from the heads of its files. For text, rows are an estimate."""
-    return [peek(locate(url), kind, given.columns) for kind in KINDS for url in getattr(given, kind)]
+    return [peek(locate(one, name), kind, given.columns) for kind, name, one in named_inputs(given, *KINDS)]
 
 
-def load_collection(config: Config, run_stage: RunStage) -> Collection:
-    """Run the stages `items`, `ingest`, `align` (only if rows must move) and `pins`."""
+def only_files(given: Input) -> Input:
+    """Without what is in memory, so that it can be sent to a worker."""
+    files = {kind: tuple(one for one in getattr(given, kind) if isinstance(one, str)) for kind in KINDS}
+    return given.model_copy(update=files | dict.fromkeys(("items", "pins", "blocked")))
+
+
+def load_collection(config: Config, run_stage: RunStage, runner: Runner | None = None) -> Collection:
+    """Run the stages `items`, `ingest`, `align` (only if rows must move) and `pins`. `runner` hashes Dask arrays."""
     given = config.input
     metrics: list[Any] = [*config.neighbors.metrics(len(given.features))] if given.features else []
     metrics += ["precomputed"] * len(given.distances + given.similarities) + ["lists"] * len(given.lists)
-    for kind in KINDS:
-        for url in getattr(given, kind):
-            peek(locate(url), kind, given.columns)  # refuses a wrong shape before gigabytes are hashed
-    for url in filter(None, (given.pins, given.blocked)):
-        locate(url)
+    held: dict[str, Location] = {}
+    for key, name, one in named_inputs(given, *KINDS, "items", "pins", "blocked"):
+        location = locate(one, name)
+        if key in KINDS:
+            peek(location, key, given.columns)  # refuses a wrong shape before gigabytes are hashed
+        if isinstance(one, InMemory):
+            held[name] = location
     sources: dict[str, list[Source]] = {}
 
-    def source(key: str, url: str) -> Source:
+    def read(key: str) -> Iterator[Source]:
         """Each input is hashed just before it is read, so that a feed may go on while the others are read."""
-        sources.setdefault(key, []).append(hashed(locate(url)))
-        return sources[key][-1]
+        for _, name, one in named_inputs(given, key):
+            sources.setdefault(key, []).append(hashed(held.get(name) or locate(one), runner))
+            yield sources[key][-1]
 
     items, unordered = None, ""
-    if given.items:
-        items, unordered = run_stage(
-            "items", ingest_items, source("items", given.items), _only(given.columns, *ITEM_COLUMNS)
-        )
-    descriptors = _ingest(given, source, None if unordered else items, run_stage)
+    for source in read("items"):
+        items, unordered = run_stage("items", tabular.ingest_items, source, _only(given.columns, *ITEM_COLUMNS))
+    descriptors = _ingest(given, read, None if unordered else items, run_stage)
     items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
     if unordered and (bare := [name for name, descriptor in descriptors if not descriptor.ids]):
         raise InputError(f"{items_name}: {unordered}, so it cannot say which item each row of {bare[0]} is")
@@ -78,16 +95,14 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
         raise InputError(f"{ids_name}: has no column {given.columns.id!r}, which input.columns.id names")
     for name, descriptor in descriptors:
         if descriptor.doubt:
-            from mtl.inputs.items import check_doubtful_ids
-
-            check_doubtful_ids(name, *descriptor.doubt, ids)
+            tabular.check_doubtful_ids(name, *descriptor.doubt, ids)
     if ids is None:
         items = run_stage("items", number_items, len(descriptors[0][1].values))
         ids = items.ids
     rows = [_rows_of(name, descriptor, ids_name, ids) for name, descriptor in descriptors]
     dropped, skipped = _skip_invalid(descriptors, rows, ids, given.max_invalid_rows)
     if items is None or items.ids is not ids or dropped:
-        items = run_stage("items", arrange_items, items, ids, dropped)
+        items = run_stage("items", tabular.arrange_items, items, ids, dropped)
     spaces = []
     for (name, descriptor), own, metric in zip(descriptors, rows, metrics, strict=True):
         if dropped or not np.array_equal(own, np.arange(len(own))):
@@ -95,17 +110,15 @@ def load_collection(config: Config, run_stage: RunStage) -> Collection:
                 raise InputError(f"{name}: its lines are in another order than the items of {ids_name}")
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
         spaces.append(Space(descriptor.values, metric))
-    if given.blocked:
-        blocked = run_stage(
-            "items", ingest_blocked, source("blocked", given.blocked), items.ids, _only(given.columns, "item")
-        )
+    for source in read("blocked"):
+        blocked = run_stage("items", tabular.ingest_blocked, source, items.ids, _only(given.columns, "item"))
         items = replace(items, blocked=blocked)
     if len(descriptors) == 1 and (fillers := descriptors[0][1].fillers) is not None:
         items = replace(items, blocked=run_stage("items", merge_pairs, items.blocked, fillers))
     pins = None
-    if given.pins:
+    for source in read("pins"):
         settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days, given.half_life_days
-        pins = run_stage("pins", ingest_pins, source("pins", given.pins), items.ids, *settings)
+        pins = run_stage("pins", tabular.ingest_pins, source, items.ids, *settings)
     pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
     return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
 
@@ -116,13 +129,12 @@ def _only(columns: Columns, *roles: str) -> Columns:
 
 
 def _ingest(
-    given: Input, find_source: Callable[[str, str], Source], items: Catalogue | None, run_stage: RunStage
+    given: Input, read: Callable[[str], Iterator[Source]], items: Catalogue | None, run_stage: RunStage
 ) -> list[tuple[str, Ingested]]:
     columns = _only(given.columns, *ITEM_COLUMNS, "item", "features")
     descriptors: list[tuple[str, Ingested]] = []
     for kind in KINDS:
-        for url in getattr(given, kind):
-            source = find_source(kind, url)
+        for source in read(kind):
             if kind == "features":
                 result = run_stage("ingest", ingest_features, source, columns, given.max_invalid_rows)
             elif kind == "lists":
@@ -142,18 +154,14 @@ def _choose_ids(
         return items_name, items.ids
     name, ids = next(((name, known.ids) for name, known in descriptors if known.ids), (descriptors[0][0], None))
     if items and ids:
-        from mtl.inputs.items import check_coverage
-
-        check_coverage(items_name, items, ids, name)
+        tabular.check_coverage(items_name, items, ids, name)
     return name, ids
 
 
 def _rows_of(name: str, descriptor: Ingested, ids_name: str, ids: Texts) -> np.ndarray:
     """For each of `ids`, its row in the descriptor."""
     if descriptor.ids and descriptor.ids is not ids:
-        from mtl.inputs.ids import match_all
-
-        return match_all(name, descriptor.ids, ids_name, ids)
+        return tabular.match_all(name, descriptor.ids, ids_name, ids)
     if len(descriptor.values) != len(ids):
         raise InputError(
             f"{name}: has {len(descriptor.values)} rows, but {ids_name} has {len(ids)}. "

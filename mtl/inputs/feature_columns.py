@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs.checks import check_dimensions, stored_dtype
+from mtl.inputs.checks import Kind, check_dimensions, stored_dtype
 from mtl.inputs.content import MIN_ROWS
 from mtl.inputs.ids import NULLS, is_text
 from mtl.inputs.numbers import (
@@ -25,6 +25,7 @@ from mtl.inputs.numbers import (
 from mtl.inputs.readers import Reader
 from mtl.inputs.records import id_from_index
 from mtl.inputs.roles import COUNTERS, ID_NAME, ITEM_COLUMNS, find_all, find_column, names_of, plain
+from mtl.model import Texts
 
 REMARKS = re.compile(r"^$|note|remark|comment|desc|name|text|url", re.IGNORECASE)
 
@@ -45,7 +46,7 @@ class Layout:
         return sum(max(1, width) for width in self.widths)
 
 
-def choose_columns(reader: Reader, columns: Columns) -> Layout:
+def choose_columns(reader: Reader, columns: Columns, kind: Kind = "features") -> Layout:
     name, names = reader.name, reader.names
     taken = {role: find_column(name, names, *names_of(role, columns)) for role in (*ITEM_COLUMNS, "item")}
     # The pins' name for an item is an id too, and must not pass for a feature when it is a number.
@@ -73,10 +74,24 @@ def choose_columns(reader: Reader, columns: Columns) -> Layout:
         if wrong := [at for at in free if widths[at] is None and not is_text(reader.types[at])]:
             raise InputError(f"{name}: column {names[wrong[0]]!r} holds {reader.types[wrong[0]]}, not numbers")
         return Layout(tuple(names), tuple(free), tuple(widths[at] or 0 for at in free), id_column, False, True)
-    features = _features(reader, widths, head)
+    features = _features(reader, widths, head, kind)
     doubt = None if id_column is not None else _likeliest_id(reader, sorted(set(free) - set(features)), head)
     sizes = tuple(widths[at] or 0 for at in features)
     return Layout(tuple(names), tuple(features), sizes, id_column if doubt is None else doubt, doubt is not None, False)
+
+
+def columns_for_index(reader: Reader, names: Texts | None, columns: Columns) -> Columns:
+    """New items' columns go by position only if they have no names of their own: vectors, or 0, 1, 2 ..."""
+    wanted = tuple(names.tolist()) if names else columns.features
+    found = find_all(reader.names, wanted)
+    if wanted and None not in found:
+        return columns.model_copy(update={"features": wanted})
+    columns = columns.model_copy(update={"features": ()})
+    layout = choose_columns(reader, columns)
+    own = [layout.names[at].removeprefix("column_") for at in layout.features]
+    if wanted and reader.has_header and not any(layout.widths) and own != list(map(str, range(len(own)))):
+        raise InputError(f"{reader.name}: has no column {wanted[found.index(None)]!r}, which the index's features have")
+    return columns
 
 
 def number_format(reader: Reader, features: list[int]) -> tuple[np.dtype, str]:
@@ -111,12 +126,15 @@ def _width(kind: pa.DataType, head: pa.Array | None) -> int | None:
     return Counter(lengths[lengths > 0].tolist()).most_common(1)[0][0] if lengths.any() else None
 
 
-def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.Array]) -> list[int]:
+def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.Array], kind: Kind) -> list[int]:
     """The only column of vectors, beside which the others describe the item; or else the columns of numbers."""
     names, index = reader.names, set(reader.index if reader.has_header else ())
     vectors = [at for at, width in widths.items() if width]
     numbers = [at for at, width in widths.items() if width == 0 and at not in index and not ID_NAME.search(names[at])]
-    numbers = [at for at in numbers if not (at in head and _is_counter(names[at], head[at]))] or numbers
+    counters = [at for at in numbers if at in head and _is_counter(names[at], head[at])]
+    if kind == "lists":  # each begins with its own row, which is no counter unless it is called one
+        counters = [at for at in counters if plain(names[at]) in COUNTERS]
+    numbers = [at for at in numbers if at not in counters] or numbers
     if not reader.delimiter:  # beside real numbers, digits that the file calls text are codes
         codes = {
             at
@@ -137,8 +155,8 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
     # f7 among f0 to f15 is a feature even if it holds words, and an empty column may be one. Reading names the fault.
     stems = {stem for at in numbers if (stem := names[at].rstrip("0123456789")) != names[at]}
     for at in (at for at, width in widths.items() if width is None and at not in index):
-        stem, kind = names[at].rstrip("0123456789"), reader.types[at]
-        untyped = bool(reader.delimiter) or pa.types.is_null(kind)
+        stem, held = names[at].rstrip("0123456789"), reader.types[at]
+        untyped = bool(reader.delimiter) or pa.types.is_null(held)
         if untyped and all(not cell or cell in NULLS for cell in head[at].to_pylist()):
             ends_line = not reader.has_header and at == reader.stored - 1 and not any(head[at].to_pylist())
             numbers += [] if ends_line or REMARKS.search(names[at]) or ID_NAME.search(names[at]) else [at]

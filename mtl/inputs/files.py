@@ -82,7 +82,7 @@ class File:
     stamp: tuple[Any, ...] = field(repr=False)
     compression: str | None = None
     partitions: tuple[tuple[str, str], ...] = ()  # from the folders above it that are named column=value
-    table: Any = field(default=None, repr=False)  # what stands in for a file of the format "memory"
+    data: Any = field(default=None, repr=False)  # in place of a file: an Arrow table ("memory") or an "array"
 
     @property
     def size(self) -> int:
@@ -106,7 +106,7 @@ class File:
             self.check_unchanged()
 
     def check_unchanged(self) -> None:
-        if stamp_of(self.name, self.fs, self.path) != self.stamp:
+        if self.data is None and stamp_of(self.name, self.fs, self.path) != self.stamp:
             raise changed(self.name)
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Place
+from mtl.inputs.parts import Matrix
 from mtl.model import Texts
 
 TEXT = pa.large_string()
@@ -123,7 +124,23 @@ def clean_ids(ids: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
     return ids
 
 
-def counts_rows(column: pa.ChunkedArray) -> bool:
+def joined_ids(matrix: Matrix, found: Sequence[pa.ChunkedArray | None]) -> Texts | None:
+    """The ids of each part as one column, checked. Doubtful ones come as they are, unless they only count the rows."""
+    chunks = []
+    for part, ids in zip(matrix.parts, found, strict=True):
+        if ids is None:
+            raise InputError(f"{part.header.name}: has no ids, but other parts of {matrix.name} have")
+        chunks += ids.chunks
+    column = pa.chunked_array(chunks, TEXT)
+    if matrix.parts[0].header.doubt:
+        return None if _counts_rows(column) else to_texts(column)
+    if matrix.parts[0].header.verbatim:
+        check_ids(column, matrix.place)
+        return to_texts(column)
+    return to_texts(clean_ids(column, matrix.place))
+
+
+def _counts_rows(column: pa.ChunkedArray) -> bool:
     """Whether it is 0, 1, 2 ..., begun anew in any part."""
     if not pc.all(pc.match_substring_regex(column, r"^\d{1,10}$")).as_py():
         return False

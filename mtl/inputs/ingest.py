@@ -1,24 +1,31 @@
 """Users' features, matrices and ranked lists to checked tables, a block at a time."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import dask.array as da
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import checks, content
 from mtl.inputs.formats import TABLES
+from mtl.inputs.given_arrays import map_rows
 from mtl.inputs.matrices import open_matrix, read_ids
 from mtl.inputs.parts import BlockReader, Matrix, batch_rows
 from mtl.inputs.short_lists import check_padding, complete_lists
 from mtl.inputs.sources import Source
 from mtl.model import Array, Column, Table, Texts
-from mtl.runtime.workspace import RowTask, Workspace, block_rows
+from mtl.runtime.on_client import on_client
+from mtl.runtime.shuffle import shuffle
+from mtl.runtime.workspace import Workspace, block_rows
 
 log = logging.getLogger("mtl")
 SKETCH = Column(np.float64)
+Check = Callable[[Matrix, Array, slice], tuple[Array, ...]]  # from some rows as they were given to what is stored
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,8 @@ def ingest_features(work: Workspace, source: Source, columns: Columns, max_inval
         )
     if header.columns and ids is None:
         log.info("%s: has no id column, so its rows go by position", source.name)
-    reader, values = _plan(matrix, checks.stored_dtype(matrix.dtype))
-    table, sketch = _fill(
-        work, source, reader, partial(_features, reader, max_invalid_rows), values=values, sketch=SKETCH
-    )
+    check = partial(_features, max_invalid_rows)
+    table, sketch = _fill(work, source, matrix, check, checks.stored_dtype(matrix.dtype), sketch=SKETCH)
     sketch = sketch[:]
     invalid = np.flatnonzero(np.isnan(sketch)).tolist()
     if len(invalid) > max_invalid_rows:
@@ -65,9 +70,8 @@ def ingest_features(work: Workspace, source: Source, columns: Columns, max_inval
 
 def ingest_matrix(work: Workspace, source: Source, kind: checks.Kind, columns: Columns) -> Ingested:
     matrix = open_matrix(source, kind, columns)
-    reader, values = _plan(matrix, checks.stored_dtype(matrix.dtype) if kind == "distances" else np.dtype(float))
-    task = partial(_distances, reader, kind)
-    table, far, sketch = _fill(work, source, reader, task, values=values, far=Column(bool), sketch=SKETCH)
+    dtype = checks.stored_dtype(matrix.dtype) if kind == "distances" else np.dtype(float)
+    table, far, sketch = _fill(work, source, matrix, partial(_distances, kind), dtype, far=Column(bool), sketch=SKETCH)
     content.check_content(sketch[:], matrix.place)
     checks.check_direction(source.name, kind, int(far[:].sum()), len(far))
     return Ingested(table)
@@ -76,9 +80,7 @@ def ingest_matrix(work: Workspace, source: Source, kind: checks.Kind, columns: C
 def ingest_lists(work: Workspace, source: Source, columns: Columns, names: Texts | None) -> Ingested:
     matrix = open_matrix(source, "lists", columns, names)
     ids = None if matrix.parts[0].header.doubt else read_ids(matrix)
-    reader, values = _plan(matrix, np.dtype(np.int32))
-    task = partial(_lists, reader)
-    table, lengths, sketch = _fill(work, source, reader, task, values=values, lengths=Column(np.int32), sketch=SKETCH)
+    table, lengths, sketch = _fill(work, source, matrix, _lists, np.int32, lengths=Column(np.int32), sketch=SKETCH)
     content.check_content(sketch[:], matrix.place)
     lengths = lengths[:]
     if lengths.min() == matrix.shape[1]:
@@ -95,47 +97,50 @@ def ingest_lists(work: Workspace, source: Source, columns: Columns, names: Texts
 
 def take_rows(work: Workspace, values: Table, rows: Table) -> Ingested:
     """Features in another order, or without some rows."""
-    task = partial(_take, values, work.put("rows", rows[:]))
-    return Ingested(work.fill(task, len(rows), values=Column(values.dtype, values.shape[1]))[0])
+    return Ingested(shuffle(work, "values", values, rows[:]))
 
 
-def _plan(matrix: Matrix, dtype: np.dtype) -> tuple[BlockReader, Column]:
-    column = Column(dtype, matrix.shape[1])
-    return BlockReader(matrix, block_rows(matrix.shape[0], column.row_bytes)), column
-
-
-def _fill(work: Workspace, source: Source, reader: BlockReader, task: RowTask, **columns: Column) -> tuple[Table, ...]:
-    tables = work.fill(task, reader.matrix.shape[0], reader.step, reader.spans, **columns)
+def _fill(
+    work: Workspace, source: Source, matrix: Matrix, check: Check, dtype: DTypeLike, **others: Column
+) -> tuple[Table, ...]:
+    """The values and the other tables that `check` gives for each block."""
+    count, columns = matrix.shape[0], {"values": Column(dtype, matrix.shape[1]), **others}
+    step = block_rows(count, columns["values"].row_bytes)
+    if isinstance(source.data, da.Array):
+        return work.store(map_rows(work.runner, source.data, step, partial(check, matrix)), **columns)
+    reader = BlockReader(matrix, step)
+    with on_client(work, source.data is not None):
+        tables = work.fill(partial(_read_block, reader, check), count, step, reader.spans, **columns)
     source.check_unchanged()
     return tables
 
 
-def _features(reader: BlockReader, max_invalid_rows: int, rows: slice) -> tuple[Array, ...]:
-    values = reader.read(rows)
+def _read_block(reader: BlockReader, check: Check, rows: slice) -> tuple[Array, ...]:
+    return check(reader.matrix, reader.read(rows), rows)
+
+
+def _features(max_invalid_rows: int, matrix: Matrix, values: Array, rows: slice) -> tuple[Array, ...]:
     bad = checks.invalid_rows(values)
     if len(bad) > max_invalid_rows:
-        cause = checks.why_invalid(values[bad[0]], reader.matrix.parts[0].header.columns)
+        cause = checks.why_invalid(values[bad[0]], matrix.parts[0].header.columns)
         hint = f"more than input.max_invalid_rows = {max_invalid_rows:,} rows are invalid"
         raise InputError(
-            f"{reader.matrix.place(rows.start + int(bad[0]))}: {cause} "
+            f"{matrix.place(rows.start + int(bad[0]))}: {cause} "
             f"({hint if max_invalid_rows else 'input.max_invalid_rows can skip such rows'})"
         )
-    values[bad] = 0
+    if len(bad):
+        values = values.copy()  # it may be the user's own
+        values[bad] = 0
     sketch = content.sketches(values)
     sketch[bad] = np.nan
     return values, sketch
 
 
-def _distances(reader: BlockReader, kind: checks.Kind, rows: slice) -> tuple[Array, ...]:
-    values = checks.checked_distances(reader.read(rows), kind, lambda row: reader.matrix.place(rows.start + row))
+def _distances(kind: checks.Kind, matrix: Matrix, given: Array, rows: slice) -> tuple[Array, ...]:
+    values = checks.checked_distances(given, kind, lambda row: matrix.place(rows.start + row))
     return values, checks.far_from_themselves(values, rows.start), content.matrix_sketches(values, rows.start)
 
 
-def _lists(reader: BlockReader, rows: slice) -> tuple[Array, ...]:
-    matrix, given = reader.matrix, reader.read(rows)
+def _lists(matrix: Matrix, given: Array, rows: slice) -> tuple[Array, ...]:
     lists = checks.checked_lists(given, rows.start, matrix.shape[0], lambda row: matrix.place(rows.start + row))
     return lists, (lists >= 0).sum(axis=1, dtype=np.int32), content.sketches(given)
-
-
-def _take(values: Table, wanted: Table, rows: slice) -> tuple[Array, ...]:
-    return (values.take(wanted[rows], axis=0),)

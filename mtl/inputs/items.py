@@ -20,18 +20,23 @@ from mtl.inputs.records import Records, read_records, read_table
 from mtl.inputs.roles import ITEM_COLUMNS, find_column, names_of
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
-from mtl.model import Catalogue, Texts, lots_of
+from mtl.model import Catalogue, Table, Texts, lots_of
+from mtl.runtime.workspace import Workspace
 
 log = logging.getLogger("mtl")
 YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 NAME_AND_CLASS = r"^(?P<id>.*[^\s])\s*:\s*(?P<label>[^:/\\]*)$"
 
 
+def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[Catalogue, str]:
+    return _read_listing(source, columns)
+
+
 def read_items(location: Location, columns: Columns) -> Catalogue:
-    return read_listing(location, columns)[0]
+    return _read_listing(location, columns)[0]
 
 
-def read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]:
+def _read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]:
     """The items in the order of their file and, if that order says nothing of an array's rows, the reason."""
     udlf = {file.name: _read_udlf(file) for file in location.files if _is_udlf(file, columns)}
     unordered = "is split into partitions" if any(file.partitions for file in location.files) else ""
@@ -92,6 +97,12 @@ def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
     )
 
 
+def arrange_items(work: Workspace, items: Catalogue | None, ids: Texts, skipped: list[int]) -> Catalogue:
+    """The catalogue of these ids, without the skipped rows."""
+    kept = from_texts(ids).take(np.delete(np.arange(len(ids)), skipped)) if skipped else from_texts(ids)
+    return catalogue_of({"id": kept}) if items is None else arrange(items, kept)
+
+
 def arrange(items: Catalogue, ids: pa.ChunkedArray) -> Catalogue:
     """The catalogue of the given ids. One that the items lack has no label, group or scope."""
     rows = _or_null(find(ids, from_texts(items.ids)))
@@ -145,7 +156,7 @@ def _lists_the_eligible(items: Catalogue) -> bool:
     return items.eligible is not None and bool(items.eligible[:].any())
 
 
-def read_blocked(location: Location, ids: Texts, columns: Columns) -> np.ndarray:
+def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Columns) -> Table | None:
     """(item << 32) | neighbor for each pair of known items, ascending."""
     records = read_records(
         location, partial(read_table, roles=("item", "neighbor"), columns=columns, required=("neighbor",))
@@ -155,7 +166,7 @@ def read_blocked(location: Location, ids: Texts, columns: Columns) -> np.ndarray
     if not known.all():
         words = location.name, len(known) - known.sum(), len(known), records.place(int(known.argmin()))
         log.warning("%s: left out %d of %d pairs with unknown items, the first at %s", *words)
-    return np.unique(item[known] << 32 | neighbor[known])
+    return np.unique(item[known] << 32 | neighbor[known]) if known.any() else None
 
 
 def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> tuple[np.ndarray, Texts]:

@@ -13,6 +13,7 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_array
 from mtl.inputs.files import File, reading
+from mtl.inputs.lazy import tabular
 from mtl.inputs.parts import Header, batch_rows
 from mtl.inputs.roles import ID_NAME, find_column
 from mtl.model import spans
@@ -80,13 +81,11 @@ class NpyPart:
     def ids(self) -> "pa.ChunkedArray | None":
         if self.id_member is None:
             return None
-        from mtl.inputs.ids import as_text
-
         with self._open(self.id_member) as stream:
             if self._read_header(stream)[2].hasobject:
                 raise InputError(f"{self.file.name}: the ids are pickled objects; save them as ids.astype(str)")
             stream.seek(0)
-            return as_text(npy_format.read_array(stream, allow_pickle=False), f"{self.file.name}, ids")
+            return tabular.as_text(npy_format.read_array(stream, allow_pickle=False), f"{self.file.name}, ids")
 
     def place(self, row: int) -> str:
         return f"{self.file.name}, row {row}"

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +11,31 @@ import pyarrow.compute as pc
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
+from mtl.inputs.catalogue import row_numbers
 from mtl.inputs.files import File
 from mtl.inputs.ids import TEXT, check_overlap, encode, find, first_true, from_texts, to_texts
 from mtl.inputs.numbers import decimal_mark, parse_numbers
 from mtl.inputs.records import Records, read_records, read_table
 from mtl.inputs.roles import PIN_COLUMNS
-from mtl.inputs.sources import Location
+from mtl.inputs.sources import Location, locate
 from mtl.inputs.times import DAY, parse_times, without_strays
 from mtl.model import Pins, Texts, lots_of
+from mtl.runtime.workspace import Workspace
 
 log = logging.getLogger("mtl")
 HALF_LIVES_THAT_COUNT = 4
+
+
+def ingest_pins(work: Workspace, source: Location, ids: Texts, *settings: Any) -> Pins:
+    return read_pins(source, ids, *settings)
+
+
+def pins_of_rows(table: Any, count: int, columns: Columns | None = None, board_scope: str | None = None) -> Pins | None:
+    """The pins of a table whose `item` holds row numbers below `count`. None if it has no rows."""
+    pins = read_pins(locate(table, "pins"), row_numbers(count), columns, board_scope)
+    if pins.unknown:
+        raise InputError(f"pins: the item of {pins.unknown:,} pins is not a row number from 0 to {count - 1}")
+    return pins if len(pins.item) else None
 
 
 def read_pins(

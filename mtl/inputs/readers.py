@@ -24,7 +24,7 @@ LARGE_GROUP_BYTES = 1 << 26
 class Reader:
     """Columns go by position, since names can repeat. It is small and picklable, so that a task can carry it."""
 
-    file: File | None = None
+    file: File
     has_header, delimiter = True, ""
     rows: int | None = None  # where the file states it
     starts: Sequence[int] = (0,)  # of the groups of rows that can be read on their own
@@ -86,22 +86,18 @@ def _in_pieces(batch: pa.RecordBatch, wanted: list[int], size: int) -> Iterator[
 
 
 class MemoryReader(Reader):
-    """A pandas, polars or Arrow table."""
-
-    def __init__(self, name: str, table: Any) -> None:
-        with reading(name, pa.ArrowException, TypeError):
-            self.table = pa.table(table)
-        self.rows = len(self.table)
-        super().__init__(name, self.table.schema)
+    def __init__(self, file: File) -> None:
+        self.file, self.table, self.rows = file, file.data, len(file.data)
+        self.starts = range(0, max(len(file.data), 1), BATCH_ROWS)
+        super().__init__(file.name, self.table.schema)
 
     def _read(self, wanted: list[int], group: int | None, size: int) -> Iterator[Batch]:
-        for batch in self.table.to_batches():
+        table = self.table if group is None else self.table.slice(self.starts[group], BATCH_ROWS)
+        for batch in table.to_batches():
             yield from _in_pieces(batch, wanted, size)
 
 
 class ParquetReader(Reader):
-    file: File
-
     def __init__(self, file: File) -> None:
         self.file = file
         with self._open(1) as parquet:
@@ -131,8 +127,6 @@ class ParquetReader(Reader):
 class ArrowReader(Reader):
     """Arrow's file format, also called Feather, or its stream format."""
 
-    file: File
-
     def __init__(self, file: File) -> None:
         self.file = file
         with self._open() as (schema, _):
@@ -158,8 +152,6 @@ class ArrowReader(Reader):
 
 class JsonReader(Reader):
     """JSON Lines. Writers leave out a key whose value is null, so `whole` looks for keys beyond the first lines."""
-
-    file: File
 
     def __init__(self, file: File, whole: bool) -> None:
         self.file, self.texts = file, pa.schema([])

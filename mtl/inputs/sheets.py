@@ -20,8 +20,6 @@ from mtl.inputs.sheet_top import find_top
 class SheetReader(Reader):
     """Every cell is trimmed text. Without a header, the columns are called "column 1", "column 2" and so on."""
 
-    file: File
-
     def __init__(self, file: File, known: set[str], numeric: bool) -> None:
         top = find_top(file, known, numeric)
         self.file, self.delimiter, self.skip, self.has_header = file, top.delimiter, top.skip, bool(top.header)

@@ -12,9 +12,13 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from mtl.config import IN_MEMORY, InMemory
 from mtl.errors import InputError, redact
 from mtl.inputs.files import File, changed, fetching, reading, stamp_of
 from mtl.inputs.formats import HEAD_BYTES, by_content, by_name, not_read
+from mtl.inputs.given_arrays import as_array, hash_array
+from mtl.inputs.lazy import tabular
+from mtl.runtime.runner import Runner
 
 log = logging.getLogger("mtl")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
@@ -45,8 +49,15 @@ class Location:
             tuple(f for f in self.files if f.size or not re.search(r"/part-\d{5}[^/]*$|jsonl?$", f.name)) or self.files
         )
 
+    @property
+    def data(self) -> Any:
+        """The array or Arrow table that was given in place of files, or None."""
+        return self.files[0].data
+
     def check_unchanged(self) -> None:
         """Compare the listing, sizes and modification marks with the store's. No content is read."""
+        if self.data is not None:
+            return
         try:
             now = locate(self.url)
         except InputError:
@@ -68,16 +79,18 @@ class Source(Location):
 
 
 def is_table(value: Any) -> bool:
-    return hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns")
+    return hasattr(value, "__arrow_c_stream__") and hasattr(type(value), "columns")
 
 
 def locate(url: str | Any, name: str = "the table") -> Location:
     """List a file, a Zarr array, a folder of parts or a glob. Parts come in natural order: 2 before 10.
 
-    A pandas, polars or Arrow table is taken too, under the given name. It can be read, but not hashed.
+    An array or a table in memory is taken too, under the given name.
     """
-    if is_table(url):
-        return Location(name, "memory", (File(name, "memory", None, "", (0,), table=url),), "", ())
+    if not isinstance(url, str | os.PathLike):
+        return _in_memory(name, url.value if isinstance(url, InMemory) else url)
+    if url == IN_MEMORY:
+        raise InputError(f"{name}: was in memory when these settings were stored; give it again")
     url = os.fspath(url)
     name = redact(url).rstrip("/")
     with reading(name, ImportError):
@@ -107,8 +120,17 @@ def locate(url: str | Any, name: str = "the table") -> Location:
     return Location(name, files[0].format, files, url, tuple(filter(NO_PART.search, keys)))
 
 
-def hashed(location: Location) -> Source:
-    """Read every byte of a location once, to hash it."""
+def _in_memory(name: str, given: Any) -> Location:
+    kind, data = ("memory", tabular.as_arrow(name, given)) if is_table(given) else ("array", as_array(name, given))
+    size = data.nbytes if hasattr(data, "nbytes") else data.data.nbytes
+    return Location(name, kind, (File(name, kind, None, "", (int(size),), data=data),), "", ())
+
+
+def hashed(location: Location, runner: Runner | None = None) -> Source:
+    """Read every byte of a location once, to hash it. A Dask array needs the runner."""
+    if (data := location.data) is not None:
+        digest = tabular.hash_table(data) if location.format == "memory" else hash_array(runner, location.name, data)
+        return Source(location.name, location.format, location.files, "", (), digest)
     if others := location.passed_over:
         log.warning("%s: not reading %d hidden, unfinished or text files: %s", location.name, len(others), others[:12])
     with ThreadPoolExecutor(4) as pool:

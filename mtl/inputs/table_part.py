@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from mtl.config import Columns
 from mtl.errors import InputError
+from mtl.inputs.checks import Kind
 from mtl.inputs.feature_columns import Layout, choose_columns, number_format
 from mtl.inputs.files import File, reading
 from mtl.inputs.ids import as_text
@@ -31,10 +32,10 @@ def open_features(source: File, columns: Columns) -> Reader:
     return open_table(source, (*ITEM_COLUMNS, "item"), columns, numeric=True)
 
 
-def table_parts(readers: Sequence[Reader], columns: Columns) -> list["TablePart"]:
+def table_parts(readers: Sequence[Reader], columns: Columns, kind: Kind) -> list["TablePart"]:
     """The largest file shows best what the columns hold. The others must have the same columns, in any order."""
-    largest = max(readers, key=lambda reader: reader.file.size if reader.file else 0)
-    layout = choose_columns(largest, columns)
+    largest = max(readers, key=lambda reader: reader.file.size)
+    layout = choose_columns(largest, columns, kind)
     used = {*layout.features, layout.id}
     if unused := [name for at, name in enumerate(layout.names) if at not in used and name]:
         log.info("%s: not using the columns %s as features", largest.name, ", ".join(unused[:12]))
@@ -99,8 +100,7 @@ class TablePart:
         return self.reader.place(row, self.wanted)
 
     def check_unchanged(self) -> None:
-        if self.reader.file:
-            self.reader.file.check_unchanged()
+        self.reader.file.check_unchanged()
 
     def _stream(self, group: int, rows: slice, tile: slice) -> Iterator[np.ndarray]:
         first, widths = self.reader.starts[group], self.layout.widths[tile]

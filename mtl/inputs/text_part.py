@@ -1,7 +1,7 @@
 """UDLF's and word2vec's text files: a line for each item, holding numbers or names between spaces."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import multimode
 
@@ -9,19 +9,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Kind, check_dimensions
 from mtl.inputs.content import MIN_ROWS
+from mtl.inputs.feature_columns import choose_columns
 from mtl.inputs.files import File
+from mtl.inputs.formats import TABLES
 from mtl.inputs.ids import TEXT, find, from_texts, to_texts
 from mtl.inputs.lines import read_lines
 from mtl.inputs.numbers import is_value, parse_numbers
-from mtl.inputs.parts import Header, batch_rows
+from mtl.inputs.parts import Header, Part, batch_rows
+from mtl.inputs.table_part import open_features, table_parts
 from mtl.model import Texts
 
 SAMPLE_LINES = 20
 PADDING = "-1"
+
+
+def open_parts(files: Sequence[File], kind: Kind, columns: Columns, names: Texts | None) -> dict[str, Part]:
+    """Tables and text, by their files' names."""
+    tables = [open_features(file, columns) for file in files if _is_table(file, kind)]
+    parts: dict[str, Part] = {part.reader.name: part for part in table_parts(tables, columns, kind)} if tables else {}
+    return parts | {file.name: TextPart(file, kind, names) for file in files if file.name not in parts}
+
+
+def estimate_shape(files: Sequence[File], kind: Kind, columns: Columns) -> tuple[int, int]:
+    """From the first lines of the largest file."""
+    file = max(files, key=lambda file: file.size)
+    layout = choose_columns(open_features(file, columns), columns) if _is_table(file, kind) else TextLayout(file, kind)
+    width = layout.width
+    lengths = list(map(len, islice(read_lines(file), 8))) if file.format != "parquet" else [8 * width]
+    row_length = max(float(np.mean(lengths[1:] or lengths)), 2 * width)  # a cell may run over many lines
+    rows = max(1, round(sum(file.size for file in files) / row_length))
+    return rows if kind in ("features", "lists") else width, width
 
 
 def sample_lines(file: File) -> tuple[int, list[list[str]]]:
@@ -41,8 +63,10 @@ def sample_lines(file: File) -> tuple[int, list[list[str]]]:
     return comments, sample
 
 
-def is_delimited(file: File) -> bool:
-    """Whether a .txt file is a spreadsheet's: its cells lie between commas or semicolons, or tabs under a header."""
+def _is_table(file: File, kind: Kind) -> bool:
+    """A .txt file is a spreadsheet's if its cells lie between commas or semicolons, or tabs under a header."""
+    if file.format != "text" or kind == "lists":
+        return file.format in TABLES
     lines = list(islice(filter(str.strip, read_lines(file)), SAMPLE_LINES))
     if 2 * sum(bool(re.search("[,;]", line.strip().partition(" ")[0][1:] + line[-80:])) for line in lines) > len(lines):
         return True

@@ -12,6 +12,7 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import check_array, stored_dtype
 from mtl.inputs.files import changed, fetching, reading, stamp_of
+from mtl.inputs.lazy import tabular
 from mtl.inputs.npy import choose_arrays
 from mtl.inputs.parts import Header, batch_rows
 from mtl.inputs.sources import Location
@@ -97,10 +98,8 @@ class ZarrPart:
     def ids(self) -> "pa.ChunkedArray | None":
         if self.id_key is None:
             return None
-        from mtl.inputs.ids import as_text
-
         with reading(self.name, *ZARR_DAMAGE):
-            return as_text(self._array(self.id_key)[:], f"{self.name}, {self.id_key}")
+            return tabular.as_text(self._array(self.id_key)[:], f"{self.name}, {self.id_key}")
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row}"

@@ -86,7 +86,10 @@ def make_plan(config: Config) -> Plan:
     exact = all(is_exact(rows, width, config.neighbors.search) for rows, width, _ in features)
     pins = 0
     if given.pins:
-        pins = sum(file.size // PIN_FILE_BYTES.get(file.format, TEXT_PIN_BYTES) for file in locate(given.pins).files)
+        pins = sum(
+            file.size // PIN_FILE_BYTES.get(file.format, TEXT_PIN_BYTES)
+            for file in locate(given.pins, "input.pins").files
+        )
     ingest_blocks = sum(-(-rows // block_rows(rows, width * dtype.itemsize)) for rows, width, dtype in shapes)
 
     stages = [

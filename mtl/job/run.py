@@ -52,7 +52,7 @@ def run(
         plan.check_memory(stages.runner.budget, one_process=not stages.runner.client)
 
         # Build
-        live, collection = _live(store), load_collection(config, stages)
+        live, collection = _live(store), load_collection(config, stages, stages.runner)
         kept = _projections_to_keep(held, live, config) if live and refresh else ()
         catalogue = collection.catalogue
         built = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, lots=catalogue.lots)

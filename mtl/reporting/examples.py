@@ -101,7 +101,7 @@ class _Cards:
     def __init__(self, index: Index) -> None:
         self.catalogue = index.catalogue
         self.pinned = np.bincount(index.pins.item[:], minlength=len(index)) if index.pins else None
-        self.folder = Path(index.config.input.items or "").parent
+        self.folder = Path(str(index.config.input.items or "")).parent
         self.thumbnails: dict[int, str | None] = {}
         self.unreadable: list[str] = []
 

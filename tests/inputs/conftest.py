@@ -16,7 +16,7 @@ def folder(tmp_path, monkeypatch):
 def collect(folder):
     """Loads the given [input] keys in memory. Paths are relative to the test's folder."""
     with thread_runner() as runner:
-        yield lambda **given: load_collection(load({"output": "index", "input": given}), in_memory(runner))
+        yield lambda **given: load_collection(load({"output": "index", "input": given}), in_memory(runner), runner)
 
 
 @pytest.fixture

@@ -63,18 +63,18 @@ def test_a_file_that_changes_while_it_is_read_is_not_blamed(change, write):
 
 
 def test_a_resumed_ingest_holds_no_block_of_other_content(folder, monkeypatch):
-    array, read = zarr.create_array("x.zarr", data=X, chunks=(128, 4)), ingest._features
+    array, read = zarr.create_array("x.zarr", data=X, chunks=(128, 4)), ingest._read_block
     config, lock = load({"output": "index", "input": {"features": "x.zarr"}}), threading.Lock()
 
-    def overwriting(reader, limit, rows):
+    def overwriting(reader, check, rows):
         with lock:
             if rows.start:
                 array[:] = -X
-            return read(reader, limit, rows)
+            return read(reader, check, rows)
 
     with thread_runner() as runner:
         with monkeypatch.context() as patch, pytest.raises(MtlError, match="changed while"):
-            patch.setattr(ingest, "_features", overwriting)
+            patch.setattr(ingest, "_read_block", overwriting)
             load_collection(config, StageStore(runner, Folder.at("index")))
         array[:] = X
         values = load_collection(config, StageStore(runner, Folder.at("index"))).spaces[0].values

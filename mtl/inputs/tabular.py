@@ -1,0 +1,28 @@
+"""All that the modules without Arrow ask of those with it. They come here through `lazy`."""
+
+from mtl.inputs.feature_columns import columns_for_index
+from mtl.inputs.frames import as_arrow, hash_table
+from mtl.inputs.ids import as_text, joined_ids, match_all
+from mtl.inputs.items import arrange_items, check_coverage, check_doubtful_ids, ingest_blocked, ingest_items
+from mtl.inputs.pins import ingest_pins, pins_of_rows
+from mtl.inputs.table_part import open_features
+from mtl.inputs.text_part import estimate_shape, open_parts
+
+__all__ = [
+    "arrange_items",
+    "as_arrow",
+    "as_text",
+    "check_coverage",
+    "check_doubtful_ids",
+    "columns_for_index",
+    "estimate_shape",
+    "hash_table",
+    "ingest_blocked",
+    "ingest_items",
+    "ingest_pins",
+    "joined_ids",
+    "match_all",
+    "open_features",
+    "open_parts",
+    "pins_of_rows",
+]
