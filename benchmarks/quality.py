@@ -10,13 +10,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import click
 import numpy as np
@@ -27,8 +25,6 @@ from benchmarks.speed.inputs import Inputs
 from jobs.collections_folder import Descriptor, descriptors
 from mtl.evaluation.measures import Hits, mean_average_precision, precision_at
 from mtl.model import Array
-from mtl.walks import edges, stage
-from mtl.walks.sparse import Block
 
 MEAN_TARGET, FASHION_TARGET, HELD_OUT_TARGET, FOLDS = 61.0, 56.5, 0.8, 10
 UDLF_FUSION = {
@@ -36,24 +32,6 @@ UDLF_FUSION = {
     ("soccer/acc", "soccer/bic"): 47.49,
     ("brodatz/las", "brodatz/lbp"): 87.98,
     ("eth80/bic", "eth80/gch"): 49.23,
-}
-
-
-def _uncorrelated(near: Block, own_profiles: Block, profiles: Any, k: int) -> Block:
-    return Block(near.items, near.weights**edges.AFFINITY_POWER).first(k)
-
-
-REMOVALS: dict[str, list[tuple[Any, str, Any]]] = {
-    "nothing": [],
-    "distances in affinities": [(edges, "DISTANCE_WEIGHT", 0)],
-    "places in affinities": [(edges, "RANK_POWER", 0)],
-    "choosing edges by correlation": [(edges, "by_correlation", _uncorrelated)],
-    "the choice of k": [(stage, "K_GROWTH", 0)],
-    "mutual places": [(edges, "DECAY", 0)],
-    "damping": [(stage, "PROFILE_DAMPING", 0), (stage, "WALK_DAMPING", 0)],
-    "walks beyond 2 steps": [(stage, "SQUARINGS", 1)],
-    "flattening": [(stage, "PROFILE_POWER", 1), (stage, "WALK_POWER", 1)],
-    "profiles and nearness in the score": [(stage, "PROFILE_SHARE", 0), (stage, "NEARNESS_SHARE", 0)],
 }
 
 
@@ -199,19 +177,8 @@ def held_out(data: Data) -> bool:
     return met
 
 
-def parts(data: Data) -> bool:
-    heading("without", "mean MAP", "mean P@5", "Fashion-MNIST, 10,000", "simulated classes of 3")
-    more = data.fashion(10_000), simulated("", 1000, 3, 0.7)
-    for name, changes in REMOVALS.items():
-        with ExitStack() as stack:
-            for change in changes:
-                stack.enter_context(patch.object(*change))
-            row(name, *np.mean([measured(one) for one in data.sets], axis=0), *(measured(one)[0] for one in more))
-    return True
-
-
 PARTS: dict[str, Callable[[Data], bool]] = {
-    part.__name__.replace("_", "-"): part for part in (single, fashion, fusion, other, held_out, parts)
+    part.__name__.replace("_", "-"): part for part in (single, fashion, fusion, other, held_out)
 }
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -1,57 +1,122 @@
 """`mtl.rerank`: the job's ranking stages on arrays, without a store."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from mtl.config import Neighbors, Rerank, parse, unknown_key
+from mtl.config import MAX_LIST_SIZE, Config, Embed, Neighbors, Rerank, S, check_ranking, parse
 from mtl.errors import InputError
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
-from mtl.model import METRICS, Array, Space
-from mtl.pipeline.ranking import rank, search
+from mtl.model import METRICS, Array, Pins, Space, Texts
+from mtl.pipeline.build import Built, build
+from mtl.pipeline.gallery import fill_up, gallery_only, joint_size
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
 
+Arrays = ArrayLike | Sequence[ArrayLike]
 _KINDS: dict[str, Kind] = {**dict.fromkeys(METRICS, "features"), "precomputed": "distances", "lists": "lists"}
 
 
 def rerank(
-    data: ArrayLike | Sequence[ArrayLike], *, metric: str | Sequence[str] = "euclidean", seed: int = 0, **settings: Any
+    data: Arrays,
+    *,
+    gallery: Arrays | None = None,
+    pins: Any = None,
+    metric: str | Sequence[str] = "euclidean",
+    size: int = 200,
+    search: Literal["auto", "exact", "approximate"] = "auto",
+    method: str = "auto",
+    k: int | Literal["auto"] = "auto",
+    variant: Literal["udlf", "paper"] = "udlf",
+    correlation: Literal["pearson", "rbo"] = "pearson",
+    start: float = 0.35,
+    step: float = 0.005,
+    shelf: Literal["related", "similar", "together"] = "related",
+    min_users: int = 2,
+    seed: int = 0,
 ) -> tuple[Array, Array]:
-    """Each item's re-ranked neighbours (n x L row numbers, the item itself first) and their scores.
+    """Each item's re-ranked neighbours (n x `size` row numbers, the item itself first) and their scores.
 
     `data` is n x d features, an n x n matrix with `metric="precomputed"`, ranked lists with `metric="lists"`, or a
-    list of such arrays to fuse, with one metric for all or one for each. Other keywords are the keys of the
-    [neighbors] and [rerank] settings.
+    list of such arrays to fuse, with one metric for all or one for each. With a `gallery` of features, `data` holds
+    queries, and their lists hold rows of the gallery alone. `pins` is a table or file with a column `item` of row
+    numbers, and `board` or `user`. The other keywords are the keys of the [neighbors] and [rerank] settings.
     """
-    keywords = ["seed", *Neighbors.model_fields, *Rerank.model_fields]
-    if unknown := settings.keys() - keywords:
-        raise InputError(f"rerank(): {unknown_key(min(unknown), keywords)}")
-    for_search = {key: settings.pop(key) for key in Neighbors.model_fields if key in settings}
-    neighbors, reranking = parse(Neighbors, for_search, "rerank()"), parse(Rerank, settings, "rerank()")
-    spaces = _spaces(data, [metric] if isinstance(metric, str) else list(metric))
-    with thread_runner() as runner:
-        run_stage = in_memory(runner)
-        ranking = rank(
-            run_stage, search(run_stage, spaces, neighbors, seed, None, reranking.method == "auto"), reranking
+    table = None if isinstance(pins, bool) else pins
+    neighbors = _settings(Neighbors, size=size, search=search)
+    graph = {"variant": variant, "correlation": correlation, "start": start, "step": step}
+    use_pins = None if table is None else True
+    reranking = _settings(Rerank, method=method, k=k, pins=use_pins, shelf=shelf, min_users=min_users, **graph)
+    check_ranking(neighbors, reranking, table is not None)
+    metrics = [metric] if isinstance(metric, str) else list(metric)
+    if gallery is None:
+        spaces = _spaces(data, metrics)
+        pinned = None if table is None else _pins(table, len(spaces[0].values))
+        return _by_input_row(_build(spaces, pinned, neighbors, reranking, seed))
+    if table is not None:
+        raise InputError(
+            "rerank(): give a gallery or pins, not both", "mtl.run and index.search rank new items by pins"
         )
-    lists, order = ranking.lists, ranking.searched[0].order
-    if ranking.searched[0].in_input_order:
-        return lists.neighbors[:], lists.scores[:]
-    return order.rows[:][lists.neighbors[:][order.positions[:]]], lists.scores[:][order.positions[:]]
+    spaces, count = _with_queries(data, gallery, metrics)
+    longer = min(joint_size(neighbors.size, count, len(spaces[0].values) - count), MAX_LIST_SIZE)
+    built = _build(spaces, None, neighbors.model_copy(update={"size": longer}), reranking, seed)
+    lists, scores = _by_input_row(built, slice(count, None))
+    lists, scores = gallery_only(lists, scores, count, min(neighbors.size, count))
+    fill_up(lists, scores, spaces, built.ranking, by_distance=method == "none")
+    return lists, scores
 
 
-def _spaces(data: Any, metrics: list[Any]) -> list[Space]:
-    arrays = descriptors_in(data)
+def _settings(section: type[S], **given: Any) -> S:
+    """Only what differs from a default counts as set."""
+    changed = {key: value for key, value in given.items() if value != section.model_fields[key].default}
+    return parse(section, changed, "rerank()")
+
+
+def _build(spaces: Sequence[Space], pins: Pins | None, neighbors: Neighbors, reranking: Rerank, seed: int) -> Built:
+    config = Config.model_construct(seed=seed, embed=Embed(), neighbors=neighbors, rerank=reranking)
+    with thread_runner() as runner:
+        return build(in_memory(runner), spaces, None, pins, config)
+
+
+def _by_input_row(built: Built, rows: slice = slice(None)) -> tuple[Array, Array]:
+    lists, first = built.lists, built.ranking.searched[0]
+    if first.in_input_order:
+        return lists.neighbors[rows], lists.scores[rows]
+    positions = first.order.positions[rows]
+    return first.order.rows[:][lists.neighbors[:][positions]], lists.scores[:][positions]
+
+
+def _pins(table: Any, count: int) -> Pins | None:
+    from mtl.inputs.pins import read_pins  # Arrow is slow to import
+    from mtl.inputs.sources import locate
+
+    pins = read_pins(locate(table, "pins"), Texts.of(map(str, range(count))))
+    return pins if len(pins.item) else None
+
+
+def _spaces(data: Arrays, metrics: list[Any], role: str | None = None) -> list[Space]:
+    arrays, spaces = descriptors_in(data), []
     if len(metrics) not in (1, len(arrays)):
         raise InputError(f"metric names {len(metrics)} metrics for {len(arrays)} descriptors")
-    spaces = []
     for number, (array, metric) in enumerate(zip(arrays, metrics * len(arrays), strict=False)):
         if metric not in _KINDS:
             raise InputError(f"metric: {metric!r} is not one of {', '.join(_KINDS)}")
-        name = f"descriptor {number}" if len(arrays) > 1 else None
-        spaces.append(Space(checked_array(array, _KINDS[metric], name), metric))
+        name = ", ".join(filter(None, (role, f"descriptor {number}" if len(arrays) > 1 else None)))
+        spaces.append(Space(checked_array(array, _KINDS[metric], name, queries=role == "queries"), metric))
         if len(spaces[-1].values) != len(spaces[0].values):
             raise InputError(f"{name}: has {len(spaces[-1].values)} rows, but descriptor 0 has {len(spaces[0].values)}")
     return spaces
+
+
+def _with_queries(queries: Arrays, gallery: Arrays, metrics: list[Any]) -> tuple[list[Space], int]:
+    """The gallery's rows followed by the queries', and how many the gallery has."""
+    if {"precomputed", "lists"} & set(metrics):
+        raise InputError("rerank(): a gallery needs features", "re-rank one matrix over queries and gallery instead")
+    known, asked = _spaces(gallery, metrics, "gallery"), _spaces(queries, metrics, "queries")
+    widths = [" and ".join(str(space.values.shape[1]) for space in spaces) for spaces in (asked, known)]
+    if widths[0] != widths[1]:
+        raise InputError(f"queries have {widths[0]} values each, and the gallery's rows have {widths[1]}")
+    pairs = zip(known, asked, strict=True)
+    return [Space(np.vstack([one.values[:], more.values[:]]), one.metric) for one, more in pairs], len(known[0].values)

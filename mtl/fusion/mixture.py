@@ -7,18 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtl.fusion import rules
 from mtl.kernels.places import places_in
 from mtl.model import Array, Nearest
-from mtl.runtime.list_sample import closure, sampled
+from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
-
-NEAR, FAR = 8, 32  # the places between which the growth of distances is measured
-OCTAVES = 2 ** np.arange(8)
-MATCHES, FOUND_WITHIN, MISS_POWER = 2, 9, 3
-MIN_LIFT, MIN_SIGMAS = 1.2, 4  # over chance, for two descriptors to count as related
-NOISE_UNEVENNESS, CLEAR_UNEVENNESS, CLEAR_GAP = 0.002, 0.02, 0.28
-FIRST_FAVOUR = 1.25
-MAX_GROWTH_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -45,58 +38,67 @@ class Shape(NamedTuple):
 
 def choose_mixture(work: Workspace, found: Sequence[Nearest]) -> Mixture:
     count = len(found[0].neighbors)
-    shapes = [_shape(sampled(work, partial(_distances, one), count), count) for one in found]
-    units, growths, unevenness, _ = np.array(shapes).T
-    depth = max(1, min(count // 10, *(one.neighbors.shape[1] - 1 for one in found)))
-    samples = sampled(work, partial(_agreement, found, depth), count)
-    (shared, recalled), chance = samples.mean(axis=0), depth**2 / max(count - 1, 1)
-    error = samples[:, 0].std(axis=0) / np.sqrt(len(samples))
-    related = (shared > MIN_LIFT * chance) & (shared > chance + MIN_SIGMAS * error) & ~np.eye(len(found), dtype=bool)
+    distances = [sampled(work, partial(_distances, one), count) for one in found]
+    has_content = np.array([np.isfinite(part[:, :2]).all(axis=1) for part in distances])
+    shapes = [_shape(part[known], count) for part, known in zip(distances, has_content, strict=True)]
+    units, growths, unevenness, gaps = np.array(shapes).T
+    related, recalled = _relations(work, found, has_content)
     if related.any():
         misses = 1.01 - (recalled * related).sum(axis=1) / np.maximum(related.sum(axis=1), 1)
-        weights = related.any(axis=1) * misses**-MISS_POWER * np.sqrt(np.maximum(unevenness, NOISE_UNEVENNESS))
-    else:
-        weights = np.eye(len(found))[_least_like_noise(work, found, shapes)]
+        structure = np.sqrt(np.maximum(unevenness, rules.CLEAR_UNEVENNESS / 10))
+        weights = related.any(axis=1) * misses**-rules.MISS_POWER * structure
+    else:  # all but one may be noise; where none stands out, the first is kept
+        evidence = np.maximum(unevenness / rules.CLEAR_UNEVENNESS, (gaps / rules.CLEAR_GAP) ** 2)
+        weights = np.eye(len(found))[np.maximum(evidence, 1).argmax()]
     weights /= weights.sum()
     # Distances that grow fast along a list, as in few dimensions, would otherwise drown the rest.
-    powers = weights * np.minimum(1, MAX_GROWTH_RATIO * growths[weights > 0].min() / growths)
+    powers = weights * np.minimum(1, rules.MAX_GROWTH_RATIO * growths[weights > 0].min() / growths)
     return Mixture(weights.tolist(), powers.tolist(), units.tolist())
 
 
-def _least_like_noise(work: Workspace, found: Sequence[Nearest], shapes: list[Shape]) -> int:
-    """Of descriptors that share nothing, all but one may be noise. Ranked lists show no shape, only closure."""
-    evidence = [max(shape.unevenness / CLEAR_UNEVENNESS, (shape.gap / CLEAR_GAP) ** 2) for shape in shapes]
-    if max(evidence) > 1:
-        return int(np.argmax(evidence))
-    closures = [closure(work, one.neighbors)[1].max(initial=0) for one in found]
-    return int(np.argmax([FIRST_FAVOUR * closures[0], *closures[1:]]))
-
-
 def _distances(one: Nearest, positions: Array) -> Array:
-    return one.distances.take(positions, axis=0)[:, : OCTAVES[-1] + 1].astype(np.float64)
+    return one.distances.take(positions, axis=0)[:, : 4 * rules.FAR + 1].astype(np.float64)
 
 
 def _shape(distances: Array, count: int) -> Shape:
+    distances = distances[:, np.isfinite(distances).all(axis=0)]
     last = distances.shape[1] - 1
-    near, far = distances[:, min(NEAR, last)], distances[:, min(FAR, last)]
+    near, far = distances[:, min(rules.NEAR, last)], distances[:, min(rules.FAR, last)]
     near, growths = near[near > 0], np.log(far[near > 0] / near[near > 0])
     if not growths.any():
-        return Shape(distances.max() or 1, 1, 0, 0)
-    steps = 1 / np.arange(NEAR, FAR)
+        return Shape(distances.max(initial=0) or 1, 1, 0, 0)
+    steps = 1 / np.arange(rules.NEAR, rules.FAR)
     unevenness = growths.var() / growths.mean() ** 2 - (steps**2).sum() / steps.sum() ** 2
-    places = OCTAVES[: np.searchsorted(OCTAVES, min(last, count // 4), side="right")]
-    means = distances[:, places].mean(axis=0)
+    means = distances[:, 2 ** np.arange(min(last, count // 4).bit_length())].mean(axis=0)
     rates = np.diff(np.log(means[means > 0]))
     gap = np.abs(np.diff(np.log(rates[rates > 0]))).max(initial=0)
     return Shape(near.mean(), growths.mean(), unevenness, gap)
 
 
+def _relations(work: Workspace, found: Sequence[Nearest], has_content: Array) -> tuple[Array, Array]:
+    """At [a, b]: whether two descriptors share more neighbours than by chance, and how much of b's nearest a finds.
+
+    Both are judged on the sampled items that have content in both.
+    """
+    count = len(found[0].neighbors)
+    depth = max(1, min(count // 10, *(one.neighbors.shape[1] - 1 for one in found)))
+    samples = sampled(work, partial(_agreement, found, depth), count)
+    both = has_content.T[:, :, None] & has_content.T[:, None, :]
+    judged = np.maximum(both.sum(axis=0), 1)
+    shared, recalled = (samples * both[:, None]).sum(axis=0) / judged
+    error = np.sqrt(((samples[:, 0] - shared) ** 2 * both).sum(axis=0)) / judged
+    others = count * has_content.mean(axis=1) - 1
+    chance = depth**2 / np.maximum(np.maximum.outer(others, others), 1)
+    related = (shared > rules.MIN_LIFT * chance) & (shared > chance + rules.MIN_SIGMAS * error)
+    return related & ~np.eye(len(found), dtype=bool), recalled
+
+
 def _agreement(found: Sequence[Nearest], depth: int, positions: Array) -> Array:
     """At [item, 0, a, b], the neighbours that a and b share; at [item, 1, a, b], how much of b's nearest a finds."""
-    lists = [np.ascontiguousarray(one.neighbors.take(positions, axis=0)[:, 1 : depth + 1]) for one in found]
+    lists = [one.neighbors.take(positions, axis=0)[:, 1 : depth + 1] for one in found]
     measures = np.zeros((len(positions), 2, len(found), len(found)), np.float32)
     for a, b in np.ndindex(len(found), len(found)):
         places = places_in(lists[a], lists[b], len(found[0].neighbors))
         measures[:, 0, a, b] = (places < depth).sum(axis=1)
-        measures[:, 1, a, b] = (places[:, :MATCHES] < min(FOUND_WITHIN, depth)).sum(axis=1) / MATCHES
+        measures[:, 1, a, b] = (places[:, : rules.MATCHES] < min(rules.NEAR, depth)).sum(axis=1) / rules.MATCHES
     return measures

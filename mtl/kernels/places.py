@@ -22,13 +22,22 @@ def ascending(values: Array, keep: int) -> Array:
     return order
 
 
-@kernel
+def take_places(values: Array, places: Array) -> Array:
+    """`np.take_along_axis` on rows, several times faster."""
+    return np.take(values, places + np.arange(len(values))[:, None] * values.shape[1])
+
+
 def places_in(lists: Array, wanted: Array, count: int) -> Array:
     """The place of each wanted item in the list of the same row. Items are below `count`."""
-    size = lists.shape[1]
-    from_end, places = np.zeros(count, np.int32), np.empty(wanted.shape, np.int32)
+    lists, wanted = np.array(lists, np.int32, order="C"), np.array(wanted, np.int32, order="C")
+    return _places_in(lists, wanted, np.zeros(count, np.int32))  # NumPy's zeros cost only the pages that are touched
+
+
+@kernel
+def _places_in(lists: Array, wanted: Array, from_end: Array) -> Array:
+    size, places = lists.shape[1], np.empty(wanted.shape, np.int32)
     for row in range(len(lists)):
-        for place in range(size):
+        for place in range(size - 1, -1, -1):
             from_end[lists[row, place]] = size - place
         for place in range(wanted.shape[1]):
             places[row, place] = size - from_end[wanted[row, place]]
@@ -48,35 +57,4 @@ def places_back(first: int, others: Array, lists: Array) -> Array:
             for place in range(depth):  # no early exit, so that it is vectorised
                 found = min(found, np.int32(place) if other[place] == item else np.int32(depth))
             places[row, column] = found
-    return places
-
-
-@kernel
-def shared_neighbors(own: Array, others: Array, lists: Array, count: int) -> Array:
-    """At k - 1: how many of its first k each row of `own` shares with the lists of those k, in all, but its own."""
-    depth = own.shape[1]
-    from_end, shared = np.zeros(count, np.int32), np.zeros((len(own), depth + 1), np.int64)
-    for row in range(len(own)):
-        for place in range(depth):
-            from_end[own[row, place]] = depth - place
-        for place in range(1, depth):
-            other = lists[others[row, place]]
-            for entry in range(depth):
-                shared[row, max(place, entry, depth - from_end[other[entry]])] += 1
-        for place in range(depth):
-            from_end[own[row, place]] = 0
-            shared[row, place + 1] += shared[row, place]
-    return shared
-
-
-@kernel
-def places_by_value(values: Array, others: Array, distances: Array) -> Array:
-    """The place that each value would take in the row of `distances` that `others` names, after its first."""
-    places = np.ones(others.shape, np.int32)
-    for row in range(len(others)):
-        for column in range(others.shape[1]):
-            other, nearer = distances[others[row, column]], 0
-            for place in range(1, len(other)):
-                nearer += other[place] < values[row, column]
-            places[row, column] += nearer
     return places

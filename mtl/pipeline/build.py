@@ -14,13 +14,11 @@ from mtl.embedding.projection import Projection, project_rows
 from mtl.embedding.refit import check_fit
 from mtl.embedding.side import side
 from mtl.errors import InputError
-from mtl.fusion.stage import fuse_new
 from mtl.inputs.checks import checked_array, descriptors_in
-from mtl.model import Array, Lists, Nearest, Pins, Space, Table, spans
+from mtl.model import Array, Lists, Pins, Space, Table, spans
 from mtl.pins.stage import Counting, Ranker, blend, blend_new, sample_mates
-from mtl.pipeline.ranking import Ranking, rank, rank_new, search
+from mtl.pipeline.ranking import Ranking, nearest_new, rank, rank_new, search
 from mtl.runtime.workspace import RunStage, Workspace, compute_rows
-from mtl.search.stage import neighbors_of_new
 
 NEW_ITEM_BLOCK = 1024
 
@@ -62,8 +60,10 @@ def build(
     return Built(projections, ranking, blended.lists, {"pins": blended.ranker.trust}, blended.ranker)
 
 
-def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config: Config) -> Lists:
-    """Lists of stored positions for items outside the collection."""
+def rank_new_items(
+    built: Built, spaces: Sequence[Space], features: Any, config: Config, size: int | None = None
+) -> Lists:
+    """Lists of stored positions for items outside the collection: as long as the stored ones, or of a `size`."""
     if not all(space.has_features for space in spaces):
         raise InputError("this index was built from a matrix or ranked lists, so it cannot place new features")
     given = descriptors_in(features)
@@ -71,7 +71,7 @@ def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config:
         raise InputError(f"this index has {len(spaces)} descriptors, and the new items have {len(given)}")
     points: list[Array] = []
     for values, space, projection in zip(given, spaces, built.projections, strict=True):
-        values = checked_array(values, name="new items")
+        values = checked_array(values, name="new items", queries=True)
         if values.shape[1] != space.values.shape[1]:
             raise InputError(
                 f"new items have {values.shape[1]} values each, and the index's have {space.values.shape[1]}"
@@ -82,19 +82,14 @@ def rank_new_items(built: Built, spaces: Sequence[Space], features: Any, config:
 
     def rank_rows(rows: slice) -> tuple[Array, Array]:
         own = [values[rows] for values in points]
-        lists = rank_new(built.ranking, own, config.rerank)
+        initial = nearest_new(built.ranking, own, size)
+        lists = rank_new(built.ranking, own, config.rerank, initial)
         if built.ranker:
-            lists = blend_new(built.ranker, lists, _nearest_new(built.ranking, own), built.ranking.initial)
+            lists = blend_new(built.ranker, lists, initial, built.ranking.initial)
         return lists.neighbors[:], lists.scores[:]
 
     blocks = [compute_rows(rank_rows, rows) for rows in spans(len(points[0]), NEW_ITEM_BLOCK)]
     return Lists(*map(np.concatenate, zip(*blocks, strict=True)))
-
-
-def _nearest_new(ranking: Ranking, features: Sequence[Array]) -> Nearest:
-    order = ranking.searched[0].order
-    found = [neighbors_of_new(one, values, order) for one, values in zip(ranking.searched, features, strict=True)]
-    return fuse_new(found, ranking.mixture, len(order.rows)) if ranking.mixture else found[0]
 
 
 def _projections(

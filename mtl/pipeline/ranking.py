@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from mtl.correlation_graph.rank import rank_by_graph, rank_new_by_graph
 from mtl.correlation_graph.results import Components, Graph, Sweep
 from mtl.fusion.mixture import Mixture
 from mtl.fusion.stage import fuse, fuse_new
-from mtl.model import Array, Lists, Nearest, Searched, Space, Table
+from mtl.model import Array, Lists, Measure, Nearest, Searched, Space, Table
+from mtl.pipeline.metric_advice import advise_on_metric
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
+from mtl.search.placeholders import MIN_WIDTH
 from mtl.search.stage import align, closeness, find_neighbors, neighbors_of_new, rank_by_distance
-from mtl.walks.stage import Diffusion, diffuse, diffuse_new
+from mtl.walks.new_items import rank_new_by_walks
+from mtl.walks.stage import rank_by_walks
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,10 @@ class Ranking:
     initial: Nearest
     lists: Lists
     mixture: Mixture | None = None
-    diffusion: Diffusion | None = None
+    diffusion: Any = None  # only in format 1, and not read
     graph: Graph | None = None
     components: Components | None = None
+    lacking: Table | None = None  # in a fusion, bool: whether each descriptor has no content for each item
 
 
 def search(
@@ -40,6 +45,7 @@ def search(
     lots: Table | None = None,
     skip_placeholders: bool = False,
 ) -> tuple[Searched, ...]:
+    advise_on_metric(spaces)
     return tuple(run_stage("neighbors", find_neighbors, s, settings, seed, lots, skip_placeholders) for s in spaces)
 
 
@@ -51,19 +57,19 @@ def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) 
         else other.nearest
         for other in searched[1:]
     ]
-    initial, mixture = found[0], None
+    initial, mixture, lacking = found[0], None, None
     if len(found) > 1:
         fused = run_stage("fuse", fuse, found)
-        initial, mixture = fused.nearest, fused.mixture
+        initial, mixture, lacking = fused.nearest, fused.mixture, fused.lacking
     if settings.method == "none":
         return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial), mixture)
     if settings.method == "auto":
-        k, from_ranks = None if settings.k == "auto" else settings.k, all(s.space.metric == "lists" for s in searched)
-        diffusion = run_stage("rerank", diffuse, initial, k, from_ranks)
-        return Ranking(searched, initial, diffusion.lists, mixture, diffusion)
+        k = None if settings.k == "auto" else settings.k
+        lists = run_stage("rerank", rank_by_walks, initial, _measure(searched, mixture), k)
+        return Ranking(searched, initial, lists, mixture, lacking=lacking)
     graph, components = correlation_graph(run_stage, searched, initial, settings)
     lists = run_stage("rerank", rank_by_graph, initial.neighbors, graph, components, order.rows)
-    return Ranking(searched, initial, lists, mixture, None, graph, components)
+    return Ranking(searched, initial, lists, mixture, graph=graph, components=components)
 
 
 def correlation_graph(
@@ -75,13 +81,23 @@ def correlation_graph(
     return graph, run_stage("components", find_components, graph, rows, initial.neighbors.shape[1], settings.variant)
 
 
-def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank) -> Lists:
-    """Lists of stored positions for items outside the collection, given one array for each descriptor."""
+def nearest_new(ranking: Ranking, features: Sequence[Array], size: int | None = None) -> Nearest:
+    """Initial lists of stored positions for items outside the collection, given one array for each descriptor."""
     searched, order = ranking.searched, ranking.searched[0].order
-    found = [neighbors_of_new(one, values, order) for one, values in zip(searched, features, strict=True)]
-    initial = fuse_new(found, ranking.mixture, len(order.rows)) if ranking.mixture else found[0]
-    if ranking.diffusion:
-        return diffuse_new(initial, ranking.initial, ranking.diffusion)
+    found = [neighbors_of_new(one, values, order, size) for one, values in zip(searched, features, strict=True)]
+    if ranking.mixture is None:
+        return found[0]
+    if ranking.lacking is not None:
+        found = [_without_zeros(one, values) for one, values in zip(found, features, strict=True)]
+    return fuse_new(found, ranking.mixture, ranking.lacking, len(order.rows))
+
+
+def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank, initial: Nearest | None = None) -> Lists:
+    """Final lists for items outside the collection. `initial` spares their search, or makes the lists longer."""
+    searched, order = ranking.searched, ranking.searched[0].order
+    initial = initial or nearest_new(ranking, features)
+    if settings.method == "auto":
+        return rank_new_by_walks(initial, ranking.initial, ranking.lists, _measure(searched, ranking.mixture))
     if ranking.graph is None or ranking.components is None:
         return Lists(initial.neighbors, closeness(initial.distances[:]))
     space, lists = _graph_space(searched, ranking.initial), initial.neighbors[:]
@@ -96,3 +112,16 @@ def _graph_space(searched: tuple[Searched, ...], initial: Nearest) -> Space:
     """Fused descriptors have ranks in common, but no distance."""
     is_ranks = len(searched) > 1 or searched[0].space.metric == "lists"
     return Space(initial.neighbors, "lists") if is_ranks else searched[0].space
+
+
+def _measure(searched: tuple[Searched, ...], mixture: Mixture | None) -> Measure:
+    """What the initial distances are like."""
+    weights = mixture.weights if mixture else [1.0]
+    measures = {one.space.metric for one, weight in zip(searched, weights, strict=True) if weight}
+    return measures.pop() if len(measures) == 1 else "precomputed"
+
+
+def _without_zeros(found: Nearest, features: Array) -> Nearest:
+    """A row of zeros has no content, as in the collection."""
+    is_empty = ~features.any(axis=1, keepdims=True) & (features.shape[1] >= MIN_WIDTH)
+    return Nearest(found.neighbors, np.where(is_empty, np.float32(np.inf), found.distances[:]))

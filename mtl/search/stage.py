@@ -65,9 +65,9 @@ def align(work: Workspace, found: Nearest, own: Order, shared: Order) -> Nearest
     )
 
 
-def neighbors_of_new(searched: Searched, features: Array, shared: Order) -> Nearest:
+def neighbors_of_new(searched: Searched, features: Array, shared: Order, size: int | None = None) -> Nearest:
     """The initial lists of items outside the collection, as positions in the shared order."""
-    space, rows, size = searched.space, searched.order.rows, searched.nearest.neighbors.shape[1]
+    space, rows, size = searched.space, searched.order.rows, size or searched.nearest.neighbors.shape[1]
     cells, ties = searched.cells, None if searched.by_lots else rows
     items = Searchable(space, len(rows) - searched.placeholders, cells, ties, bool(cells and cells.single))
     neighbors, distances = nearest(prepared(features, space.metric), items, size)

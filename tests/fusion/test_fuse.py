@@ -4,6 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 import mtl
+from mtl.evaluation.measures import Hits
 from tests.walks.simulated import assert_well_formed, blobs, quality
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -56,14 +57,51 @@ def test_the_first_is_kept_where_neither_can_be_told_from_noise():
     assert quality([points, noise], labels) == pytest.approx(quality(points, labels), abs=0.5)
 
 
-def test_noise_or_a_constant_is_left_out_beside_two_views():
+def test_noise_is_left_out_beside_two_views():
     first, second, _ = views()
     expected = mtl.rerank([first, second])[0]
-    for useless in (np.random.default_rng(2).normal(size=first.shape), np.ones(first.shape)):
-        assert (mtl.rerank([first, useless, second])[0] == expected).all()
+    noise = np.random.default_rng(2).normal(size=first.shape)
+    assert (mtl.rerank([first, noise, second])[0] == expected).all()
 
 
 def test_a_blurred_copy_gets_little_weight():
     pixels, digits = load_digits(return_X_y=True)
     blurred = pixels + np.random.default_rng(0).normal(0, 15, pixels.shape)
     assert quality([blurred, pixels], digits) > quality(pixels, digits) - 1
+
+
+@pytest.mark.parametrize("lacking", ["features", "matrix"])
+@pytest.mark.parametrize("count", [100, 600])
+def test_items_that_one_descriptor_lacks_are_ranked_by_the_other(lacking, count):
+    (first, labels), (second, _) = blobs(10, count // 10, 1.2), blobs(10, count // 10, 0.3, seed=1)
+    blank, metric = count // 5, "precomputed" if lacking == "matrix" else "euclidean"
+    if lacking == "matrix":
+        second = cdist(second, second)
+        second[:blank], second[:, :blank] = second.max(), second.max()
+        np.fill_diagonal(second, 0)
+    else:
+        second[:blank] = 0
+    fused, scores = mtl.rerank([first, second], metric=["euclidean", metric])
+    assert_well_formed(fused, scores, 200)
+    before, after = (Hits.of(lists, labels).average_precision() for lists in (mtl.rerank(first)[0], fused))
+    assert after[:blank].mean() > before[:blank].mean() - 2
+    assert after[blank:].mean() > before[blank:].mean() + 5
+
+
+def test_an_item_that_every_descriptor_lacks_is_in_no_list():
+    first, second, _ = views()
+    first[:3] = second[:3] = 0
+    neighbors, scores = mtl.rerank([first, second])
+    assert_well_formed(neighbors, scores, 200)
+    assert neighbors[3:].min() == 3
+    assert not scores[:3, 1:].any()
+
+
+def test_a_new_item_that_one_descriptor_lacks_is_ranked_by_the_other(tmp_path):
+    (first, labels), (second, _) = blobs(30, 20, 0.6), blobs(30, 20, 0.3, seed=1)
+    for name, values in (("a.npy", first), ("b.npy", second)):
+        np.save(tmp_path / name, values[30:])
+    mtl.run({"output": str(tmp_path / "index"), "input": {"features": [str(tmp_path / n) for n in ("a.npy", "b.npy")]}})
+    neighbors, scores = mtl.open_index(tmp_path / "index").search([first[:15], 0 * second[:15]])
+    assert np.isfinite(scores).all()
+    assert (labels[30:][neighbors] == labels[:15, None]).mean() > 0.9

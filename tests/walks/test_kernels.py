@@ -1,12 +1,8 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtl.kernels.places import ascending, places_back, places_by_value, places_in
-from mtl.runtime.list_sample import closure
-from mtl.runtime.runner import thread_runner
-from mtl.runtime.workspace import Workspace
+from mtl.kernels.places import ascending, places_back, places_in
 from mtl.walks.sparse import Block, Sparse
 from mtl.walks.sparse_rows import pack, unpack
 
@@ -33,17 +29,16 @@ def test_packed_weights_keep_two_digits_at_any_magnitude():
 @shapes
 def test_mixed_rows_are_the_largest_entries_of_the_dense_product(seed, count, width):
     matrix, dense = random_matrix(seed, count, width)
-    scales = np.linspace(1, 2, count, dtype=np.float32)
-    mixed, product = matrix.mix(matrix[:], min(7, count), scales=scales), dense @ dense * scales
+    mixed, product = matrix.mix(matrix[:], min(7, count)), dense @ dense
     assert np.allclose(mixed.weights, -np.sort(-product)[:, :7])
     assert np.allclose(mixed.weights, np.take_along_axis(product, mixed.items, axis=1) * (mixed.weights > 0))
 
 
-def test_mixing_reads_to_a_depth_and_adds_seeds():
+def test_mixing_reads_to_a_depth():
     matrix = Sparse(np.array([[0, 1], [1, 2], [2, 0]], np.int32), pack(np.array([[1, 2], [4, 8], [1, 1]])))
-    mixed = matrix.mix(Block(np.array([[0, 1]]), np.ones((1, 2))), 3, 1, seeds=Block(np.array([[0]]), np.array([[5]])))
-    assert mixed.items[0, :2].tolist() == [0, 1]
-    assert mixed.weights.tolist() == [[6, 4, 0]]
+    mixed = matrix.mix(Block(np.array([[0, 1]]), np.ones((1, 2))), 3, 1)
+    assert mixed.items[0, :2].tolist() == [1, 0]
+    assert mixed.weights.tolist() == [[4, 1, 0]]
 
 
 @shapes
@@ -59,8 +54,6 @@ def test_places_match_a_search_of_each_list(seed, count, width):
     place = lambda row, item: [*lists[row], item].index(item)  # noqa: E731
     assert places_in(lists, wanted, count).tolist() == [[place(q, j) for j in row] for q, row in enumerate(wanted)]
     assert places_back(0, wanted, lists).tolist() == [[place(j, q) for j in row] for q, row in enumerate(wanted)]
-    distances, values = np.sort(random.random(lists.shape, np.float32)), random.random(wanted.shape, np.float32)
-    assert (places_by_value(values, wanted, distances) == 1 + (distances[wanted, 1:] < values[..., None]).sum(2)).all()
 
 
 @shapes
@@ -69,12 +62,6 @@ def test_ascending_is_a_stable_sort(seed, count, keep):
     assert (ascending(values, min(keep, count)) == values.argsort(kind="stable")[:, :keep]).all()
 
 
-def test_closure_is_1_for_cliques_and_0_for_random_lists():
-    keys = np.random.default_rng(0).random((600, 600)) - 9 * np.eye(600)
-    cliques = keys - (np.arange(600)[:, None] // 12 == np.arange(600) // 12)
-    with thread_runner() as runner:
-        (sizes, closed), (_, scattered) = (
-            closure(Workspace(runner), values.argsort()[:, :100].astype(np.int32)) for values in (cliques, keys)
-        )
-    assert (sizes[closed.argmax()], closed.max()) == (12, pytest.approx(1))
-    assert np.abs(scattered).max() < 0.01
+def test_thinning_keeps_the_first_entries_and_the_total():
+    thinned = Block(np.arange(8)[None], np.array([[9, 8, 7, 6, 5, 4, 3, 2]])).thinned(4, 2)
+    assert (thinned.items.tolist(), thinned.weights.tolist()) == ([[0, 1, 2, 6]], [[9, 8, 22, 5]])

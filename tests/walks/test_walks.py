@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_moons
@@ -9,9 +11,10 @@ import mtl
 from mtl.config import Neighbors, Rerank
 from mtl.evaluation.measures import Hits, precision_at
 from mtl.model import Space
-from mtl.pipeline.ranking import rank, rank_new, search
+from mtl.pipeline.ranking import nearest_new, rank, rank_new, search
 from mtl.runtime import workspace
 from mtl.runtime.runner import thread_runner
+from tests.walks import literal
 from tests.walks.simulated import assert_well_formed, blobs, quality
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -34,7 +37,12 @@ def ranking(descriptors, **settings):
 )
 def test_lists_are_well_formed_at_any_size_and_with_any_ties(seed, count, levels, scale, descriptors, size, k):
     data = list(scale * np.random.default_rng(seed).integers(levels, size=(descriptors, count, 3)).astype(float))
-    assert_well_formed(*mtl.rerank(data, size=size, k=k), size)
+    try:
+        lists = mtl.rerank(data, size=size, k=k if k == "auto" else min(k, size))
+    except mtl.InputError as error:
+        assume("identical" not in str(error))
+        raise
+    assert_well_formed(*lists, size)
 
 
 def test_digits_gain_far_more_than_by_the_correlation_graph():
@@ -54,20 +62,63 @@ def test_classes_of_any_size_are_no_worse_than_without_reranking(members, spread
     assert quality(points, labels) >= quality(points, labels, method="none")
 
 
-def test_k_follows_the_size_of_classes_unless_it_is_given():
-    small, middle, large = (ranking([blobs(960 // size, size, 0.5)[0]]).diffusion.k for size in (4, 16, 96))
-    assert 1.5 * small < middle < large / 1.5
-    assert ranking([blobs(10, 20, 0.5)[0]], k=7).diffusion.k == 7
+def test_pairs_and_classes_of_hundreds_both_gain_in_one_collection():
+    (pairs, of_pairs), (crowds, of_crowds) = blobs(300, 2, 0.7, width=32), blobs(2, 600, 2.5, seed=1, width=32)
+    points, labels = np.vstack([pairs, crowds / 2]), np.r_[of_pairs, 300 + of_crowds]
+    before, after = (Hits.of(mtl.rerank(points, method=one)[0], labels).average_precision() for one in ("none", "auto"))
+    assert after[:600].mean() > before[:600].mean()
+    assert after[600:].mean() > before[600:].mean() + 5
 
 
-@pytest.mark.parametrize("copies", [2, 50, 150])
+@pytest.mark.parametrize(("classes", "members", "width", "k"), [(20, 20, 16, None), (100, 4, 8, 10), (3, 150, 32, 64)])
+def test_scores_are_those_of_the_dense_reference(classes, members, width, k):
+    points = blobs(classes, members, 1, width=width)[0]
+    (neighbors, scores), expected = mtl.rerank(points, k=k or "auto"), literal.scores(points, k=k)
+    # float32 may round a stored weight the other way.
+    assert np.abs(scores - np.take_along_axis(expected, neighbors, axis=1)).mean() < 0.0005
+    assert np.abs(scores + np.sort(-expected)[:, :200]).mean() < 0.0005
+
+
+def test_k_follows_the_dimension_unless_it_is_given(caplog):
+    def logged_k(width, **settings):
+        caplog.clear()
+        with caplog.at_level("INFO", "mtl"):
+            mtl.rerank(points[:, :width], **settings)
+        return int(re.search(r"(\d+) edges", caplog.text)[1])
+
+    points = np.random.default_rng(0).random((2600, 30))
+    assert logged_k(1) == 25 < logged_k(5) == literal.automatic_k(np.sort(cdist(*[points[:, :5]] * 2))) < logged_k(30)
+    assert logged_k(1, k=7) == 7
+
+
+@pytest.mark.parametrize("copies", [2, 25, 150])
 def test_copies_lead_each_others_lists(copies):
-    points = blobs(10, 40, 1)[0]
+    points = blobs(10, 40, 1, width=4)[0]
     points[:copies] = points[0]
     neighbors, scores = mtl.rerank(points)
     assert_well_formed(neighbors, scores, 200)
     assert (np.sort(neighbors[:copies, :copies]) == np.arange(copies)).all()
     assert (scores[:copies, :copies] == 1).all()
+
+
+@pytest.mark.parametrize(("members", "blank"), [(8, 1), (8, 30), (40, 1), (40, 150)])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_without_content_change_no_list_and_match_nothing(members, blank, metric):
+    points = blobs(10, members, 0.6)[0]
+    count, (expected, expected_scores) = len(points), mtl.rerank(points, metric=metric)
+    neighbors, scores = mtl.rerank(np.vstack([points, np.zeros((blank, 16))]), metric=metric)
+    assert_well_formed(neighbors, scores, 200)
+    assert (neighbors[:count, : expected.shape[1]] < count).all()
+    assert (neighbors[:count, :5] == expected[:, :5]).mean() > 0.95
+    assert np.abs(scores[:count, :5] - expected_scores[:, :5]).mean() < 0.01
+    assert not scores[count:, 1:].any()
+    assert not scores[:count, count:].any()
+
+
+def test_cosine_is_euclidean_between_unit_vectors():
+    points = blobs(10, 30, 1)[0]
+    unit = points / np.linalg.norm(points, axis=1, keepdims=True)
+    assert (mtl.rerank(points, metric="cosine")[0][:, :10] == mtl.rerank(unit)[0][:, :10]).mean() > 0.98
 
 
 def test_matrices_and_ranked_lists_gain_like_features():
@@ -126,3 +177,21 @@ def test_a_far_new_item_still_gets_a_full_list():
     lists = rank_new(ranking([points]), [np.full((1, 16), 1e9)], Rerank())
     assert len(set(lists.neighbors[0])) == 200
     assert 0 <= lists.scores.min() <= lists.scores.max() <= 1
+
+
+def test_a_new_copy_of_a_stored_item_gets_its_list():
+    points = blobs(10, 30, 1)[0]
+    built = ranking([points])
+    lists = rank_new(built, [points], Rerank())
+    assert (lists.scores == built.lists.scores).all()
+    assert (lists.neighbors[:, :20] == built.lists.neighbors[:, :20]).all()
+
+
+@pytest.mark.parametrize("size", [5, 500, 600])
+def test_new_items_get_lists_of_any_length(size):
+    points = blobs(20, 31, 1)[0]
+    built, new = ranking([points[20:]]), [points[:20]]
+    lists = rank_new(built, new, Rerank(), nearest_new(built, new, size))
+    assert [len(set(row)) for row in lists.neighbors] == [size] * 20
+    assert lists.neighbors.min() >= 0
+    assert (np.diff(lists.scores) <= 0).all()

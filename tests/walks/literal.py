@@ -1,0 +1,95 @@
+"""docs/recipe.md as slow, dense code in float64, for features that have no copies or placeholders."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from mtl.walks.recipe import FARTHEST, NEAR, RECIPE, SPARE, STEP, WEAKEST, WHOLE
+from mtl.walks.sparse_rows import pack, unpack
+
+
+def ranks(keys):
+    """The place of each entry in its row, smallest first."""
+    return keys.argsort(axis=1, kind="stable").argsort(axis=1)
+
+
+def stored(matrix):
+    """Tables keep 8 binary digits, and the order that the entries had before."""
+    return unpack(pack(matrix)) + 1e-9 * matrix
+
+
+def heaviest(matrix, width):
+    return matrix * (ranks(-matrix) < width)
+
+
+def thinned(matrix, width, whole):
+    """The heaviest entries as they are; of the rest, the first of each few takes the weight of them all."""
+    result, order = np.zeros_like(matrix), (-matrix).argsort(axis=1, kind="stable")
+    for place in range(min(width, len(matrix))):
+        taker = place if place < whole else place - (place - whole) % STEP
+        result[range(len(matrix)), order[:, taker]] += matrix[range(len(matrix)), order[:, place]]
+    return result
+
+
+def with_loops(edges):
+    np.fill_diagonal(edges, 0)
+    np.fill_diagonal(edges, edges.max(axis=1))
+    return stored(edges), edges.sum(axis=1)
+
+
+def cosines(matrix, power):
+    unit = stored(matrix**power / np.linalg.norm(matrix**power, axis=1, keepdims=True))
+    return unit @ unit.T, unit
+
+
+def two_steps(edges, totals, width):
+    scales = totals**-RECIPE.damping
+    return heaviest(scales[:, None] * edges * scales**2 @ edges, width) * scales
+
+
+def damped(walks):
+    return walks / walks.sum(axis=1, keepdims=True) ** RECIPE.damping
+
+
+def automatic_k(ordered):
+    dimension = np.log(64 / 8) / np.median(np.log(ordered[:, 64] / ordered[:, 8]))
+    k = min(RECIPE.edges_per_dimension * dimension, len(ordered) / RECIPE.items_per_edge)
+    return round(np.clip(k, RECIPE.fewest_edges, RECIPE.most_edges))
+
+
+def scores(points, size=200, k=None):
+    """The score of every pair; -1 where the second is no candidate for the first."""
+    distances = cdist(points, points)
+    places, ordered = np.minimum(ranks(distances), size), np.sort(distances)
+    k = k or automatic_k(ordered)
+    narrow, width = RECIPE.radius_places + k // 4, RECIPE.walk_width
+
+    radii = ordered[:, : RECIPE.radius_places].mean(axis=1)
+    relative = 2 * distances / (radii[:, None] + radii)
+    near = ranks(np.where(places < min(2 * NEAR, size), relative, np.inf))
+    gaussian = np.exp(RECIPE.sharpness * (1 - np.minimum(relative, FARTHEST) ** 2))
+    affinities, totals = with_loops(gaussian / np.sqrt((1 + places) * (1 + places.T)) * (near < NEAR))
+
+    profiles = two_steps(affinities * (near < narrow), totals, narrow)
+    correlations = cosines(profiles, RECIPE.profile_power)[0]
+    chosen = ranks(np.where(near < NEAR, -correlations + 1e-12 * near - np.eye(len(near)), np.inf))
+    mutual = np.exp(-RECIPE.decay / k * (chosen + np.where(k > chosen.T, chosen.T, 2 * k)))
+    strengths = np.maximum(correlations, WEAKEST) ** RECIPE.correlation_power * affinities**RECIPE.affinity_power
+    edges, totals = with_loops(stored(strengths) * mutual * (chosen < k))
+
+    walks = {2: damped(two_steps(edges, totals, width))}
+    for steps in (2, 4, 8):
+        shorter = stored(walks[steps])
+        walks[2 * steps] = damped(heaviest(thinned(shorter, width, WHOLE) @ shorter, width))
+
+    long_cosines, ends = cosines(walks[16], RECIPE.walk_power)
+    arrivals = heaviest(thinned(ends, width, 0) @ ends, size + SPARE)
+    compared = (
+        RECIPE.profiles * correlations
+        + RECIPE.short_walks * cosines(heaviest(walks[4], narrow), RECIPE.walk_power)[0]
+        + RECIPE.long_walks * long_cosines
+    )
+    total = compared * ((arrivals > 0) | (places < narrow))
+    total += RECIPE.arrivals * arrivals / arrivals.max(axis=1, keepdims=True)
+    total += RECIPE.affinities * affinities / affinities.max(axis=1, keepdims=True)
+    np.fill_diagonal(total, 1)
+    return np.where((arrivals > 0) | (places < size), total, -1)
