@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Place
+from mtl.inputs.clues import Clues
 from mtl.inputs.parts import Matrix
 from mtl.model import Texts
 
@@ -99,17 +100,18 @@ def without_nulls(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedAr
     return pc.if_else(pc.is_in(column, pa.array(marks, TEXT)), "", column)
 
 
-def unrounded(column: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
+def unrounded(column: pa.ChunkedArray, place: Place, clues: Clues | None = None, role: str = "") -> pa.ChunkedArray:
     """Undo, or refuse, what a passage through floating point did to a column of whole numbers."""
-    if not any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".+"):
+    if b"." not in (text := to_texts(column).data[:].tobytes()) and b"+" not in text:
         return column
     if (
         row := first_true(pc.match_substring_regex(column, r"^-?(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"))
     ) is not None:
         raise InputError(f"{place(row)}: {column[row].as_py()} {ROUNDED}")
-    if pc.all(pc.match_substring_regex(column, r"^(-?\d+\.0+|[^.]*)$")).as_py():
-        return pc.replace_substring_regex(column, r"\.0+$", "")
-    return column
+    has_points = not pc.all(pc.match_substring_regex(column, r"^(-?\d+\.0+|[^.]*)$")).as_py()
+    if (clues or Clues()).holds(f"points in {role}", has_points):
+        return column
+    return pc.replace_substring_regex(column, r"\.0+$", "")
 
 
 def clean_ids(ids: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
@@ -168,7 +170,7 @@ def first_failing(column: pa.Array | pa.ChunkedArray, convert: Callable[[Any], o
 
 def encode(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """A number for each value (-1 for ""), and the values in order of first appearance."""
-    if not pa.types.is_integer(column.type) and pc.any(empty := pc.equal(column, "")).as_py():
+    if pc.any(empty := pc.equal(column, "")).as_py():
         column = pc.if_else(empty, None, column)
     encoded = pc.dictionary_encode(column).combine_chunks()
     return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
@@ -193,13 +195,17 @@ def find(wanted: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
 def check_overlap(
     name: str, wanted: pa.ChunkedArray, rows: np.ndarray, ids: pa.ChunkedArray, ids_name: str, possible: int
 ) -> None:
-    """Refuse two files whose ids hardly meet: they are written differently, or are of different things."""
-    matched = int((rows >= 0).sum())
-    if matched < limits.MIN_MATCHED_SHARE * possible:
+    if len(rows):
         unknown = wanted[int(np.argmin(rows))].as_py()
+        check_matched(name, int((rows >= 0).sum()), len(rows), possible, unknown, ids_name, ids[0].as_py())
+
+
+def check_matched(name: str, matched: int, rows: int, possible: int, unknown: str, ids_name: str, known: str) -> None:
+    """Refuse two files whose ids hardly meet: they are written differently, or are of different things."""
+    if matched < limits.MIN_MATCHED_SHARE * possible:
         raise InputError(
-            f"{name}: only {matched:,} of {len(rows):,} rows name a known item. It has ids such as {unknown!r}, "
-            f"while {ids_name} has ids such as {ids[0].as_py()!r}"
+            f"{name}: only {matched:,} of {rows:,} rows name a known item. It has ids such as {unknown!r}, "
+            f"while {ids_name} has ids such as {known!r}"
         )
 
 

@@ -36,10 +36,16 @@ def is_meant_as_number(cell: str) -> bool:
     return is_number(cell) or bool(AMOUNT.fullmatch(cell))
 
 
+def telling_mark(marked: Sequence[str]) -> str:
+    """The decimal mark of the first of these cells that leaves no doubt, if any does."""
+    telling = next((cell for cell in marked if not THOUSANDS.fullmatch(cell) and NUMBER.fullmatch(cell)), "")
+    return telling and ("," if telling.rfind(",") > telling.rfind(".") else ".")
+
+
 def decimal_mark(name: str, delimiter: str, cells: Sequence[str]) -> str:
     marked = [cell for cell in cells if "," in cell or "." in cell]
-    if telling := next((cell for cell in marked if not THOUSANDS.fullmatch(cell) and NUMBER.fullmatch(cell)), None):
-        return "," if telling.rfind(",") > telling.rfind(".") else "."
+    if mark := telling_mark(marked):
+        return mark
     usual = "," if delimiter == ";" else "."
     if doubtful := [cell for cell in marked if usual not in cell and NUMBER.fullmatch(cell)]:
         raise InputError(

@@ -1,33 +1,57 @@
-"""Pins as numbers that do not depend on the order of the rows or the files."""
+"""Pins as numbers that do not depend on the order of the rows, the files or the size of a worker.
+
+No process holds them all. They are read in pieces, and then regrouped: by id to find their items, by user and by board
+to number those, and by item to be sorted and merged.
+"""
 
 import logging
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs import limits
 from mtl.inputs.catalogue import row_numbers
-from mtl.inputs.files import File
-from mtl.inputs.ids import TEXT, check_overlap, encode, find, first_true, from_texts, to_texts
-from mtl.inputs.numbers import decimal_mark, parse_numbers
-from mtl.inputs.records import Records, read_records, read_table
-from mtl.inputs.roles import PIN_COLUMNS
+from mtl.inputs.exchange import Exchange, Piece, Split, bounds_of, by_range, gather
+from mtl.inputs.ids import check_matched, find, from_texts
+from mtl.inputs.owners import Numbering, number_boards, number_users
+from mtl.inputs.pin_files import PinFiles, Read, read_files
 from mtl.inputs.sources import Location, locate
-from mtl.inputs.times import DAY, parse_times, without_strays
-from mtl.model import Pins, Texts, lots_of
+from mtl.inputs.times import DAY, Periods, newest_time, unreadable_time
+from mtl.model import Array, Column, Pins, Table, Texts, spans
+from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 
 log = logging.getLogger("mtl")
 HALF_LIVES_THAT_COUNT = 4
+STORED_ROWS = 1 << 19  # in a chunk
 
 
-def ingest_pins(work: Workspace, source: Location, ids: Texts, *settings: Any) -> Pins:
-    return read_pins(source, ids, *settings)
+@dataclass(frozen=True)
+class Ageing:
+    newest: float | None  # None where the pins have no times that can be used
+    window_days: float | None
+    half_life_days: float | None
+
+
+class Matched(NamedTuple):
+    split: Split
+    sample: pa.Table
+    known: int
+    unknown: int
+    example: tuple[int, str] | None  # the first unknown pin's row and item
+
+
+def read_pins(location: Location, ids: Texts, columns: Columns | None = None, *settings: Any, **named: Any) -> Pins:
+    """`ingest_pins` in memory."""
+    with thread_runner() as runner:
+        return ingest_pins(Workspace(runner), location, ids, columns or Columns(), *settings, **named)
 
 
 def pins_of_rows(table: Any, count: int, columns: Columns | None = None, board_scope: str | None = None) -> Pins | None:
@@ -38,164 +62,158 @@ def pins_of_rows(table: Any, count: int, columns: Columns | None = None, board_s
     return pins if len(pins.item) else None
 
 
-def read_pins(
+def ingest_pins(
+    work: Workspace,
     location: Location,
     ids: Texts,
-    columns: Columns | None = None,
+    columns: Columns,
     board_scope: str | None = None,
     window_days: float | None = None,
     half_life_days: float | None = None,
 ) -> Pins:
     """The distinct pins of known items. Ages count back from the newest pin, not from now."""
-    columns, timed = columns or Columns(), bool(window_days or half_life_days)
-    records = read_records(location, partial(_read_file, columns=columns, timed=timed), optional=("time",))
-    _check_complete(records)
-    weights = _weights(location.name, records) if "weight" in records.columns else None
-    kept = np.ones(len(records), bool) if weights is None else weights > 0
-    if not kept.any():
+    files, exchange = PinFiles.of(location, columns, bool(window_days or half_life_days)), Exchange(work)
+    span = DAY * (window_days or HALF_LIVES_THAT_COUNT * (half_life_days or 90))
+    reads = read_files(work, exchange, files, min(span, DAY))
+    if not (samples := [sample for read in reads for sample in read.samples]):
         log.warning("%s: has no pins", location.name)
         return Pins(np.empty(0, np.int32), np.empty(0, np.int32), None, 0, 0)
-    times = _times(records, kept, timed, DAY * (window_days or HALF_LIVES_THAT_COUNT * (half_life_days or 90)))
-    if times is not None and window_days:
-        kept &= times >= times.max() - window_days * DAY
-    if times is not None and half_life_days:
-        weights = np.exp2((times - times.max()) / (half_life_days * DAY)) * (1 if weights is None else weights)
-    item = _find_items(location.name, records, kept, from_texts(ids))
-    unknown = int((kept & (item < 0)).sum())
-    kept &= item >= 0
-    pair, boards, users, owners = _number_owners(records, kept, board_scope)
-    keys, weights, times = _merge_repeats(
-        item[kept].astype(np.int64) * len(boards) + pair, *(None if x is None else x[kept] for x in (weights, times))
-    )
-    item, pair = np.divmod(keys, len(boards))
-    return Pins(
-        item=item.astype(np.int32),
-        board=boards[pair],
-        user=None if users is None else users[pair],
-        boards=int(boards.max()) + 1,
-        users=0 if users is None else int(users.max()) + 1,
-        unknown=unknown,
-        weight=weights,
-        time=times,
-        owner_lots=lots_of(to_texts(owners)),
-    )
+    ageing = Ageing(_newest(files, reads, span), window_days, half_life_days)
+    owner = "user" if "user" in samples[0].column_names else "board"
+    matched = _find_items(work, exchange, reads, ageing, ids, owner)
+    unknown = _count_unknown(location.name, matched, ids)
+    splits, users = [one.split for one in matched], None
+    if owner == "user":
+        splits, users = number_users(work, exchange, splits, bounds_of(samples, "board"))
+    item_bounds = bounds_of((one.sample for one in matched if one.known), "item")
+    splits, pairs, boards, users = number_boards(work, exchange, splits, users, board_scope, item_bounds, files.place)
+    has_users = users.named > 0 if users else "user" in files.roles
+    merge = partial(_merge, exchange, pairs, Numbering(boards.counts), has_users)
+    pieces, counts, schemas = zip(*work.map(merge, by_range(splits).values()), strict=True)
+    owners = users or boards
+    tables = _stored(work, pieces, counts, schemas[0])
+    tables |= _stored(work, owners.lots, owners.counts, pa.schema({"owner_lots": pa.uint64()}))
+    fields: dict[str, Any] = {"user": None} | tables
+    return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown)
 
 
-def _weights(name: str, records: Records) -> np.ndarray:
-    cells = records.columns["weight"].combine_chunks()
-    mark = (
-        decimal_mark(name, records.delimiter, pc.unique(cells).cast(TEXT).drop_null()[:1000].to_pylist())
-        if records.delimiter
-        else "."
-    )
-    weights = parse_numbers(
-        cells, lambda row, cell: f"{records.place(row)}: the weight {cell!r} is not a number", mark
-    ).astype(float)
-    if len(bad := np.flatnonzero(~(np.abs(weights) <= limits.MAX_MAGNITUDE))):
-        raise InputError(f"{records.place(int(bad[0]))}: the weight is missing, or above {limits.MAX_MAGNITUDE:g}")
-    return weights
-
-
-def _times(records: Records, kept: np.ndarray, needed: bool, span: float) -> np.ndarray | None:
-    """The time of each kept row. A column that no setting needs may be unreadable."""
-    if "time" not in records.columns:
+def _newest(files: PinFiles, reads: Sequence[Read], span: float) -> float | None:
+    """A column of times that no setting needs may be unreadable."""
+    if any(read.lacks_time for read in reads):
         return None
-    rows, times = np.flatnonzero(kept), np.full(len(kept), -np.inf)
-
-    def place(row: int) -> str:
-        return records.place(int(rows[row]))
-
     try:
-        times[rows] = without_strays(parse_times(records.columns["time"].filter(kept), place), span, place)
+        if bad := min((read.bad_time for read in reads if read.bad_time), default=None):
+            raise unreadable_time(files.place(bad[0]), bad[1])
+        return newest_time(Periods.joined([some for read in reads for some in read.periods]), span, files.place)
     except InputError as error:
-        if needed:
+        if files.timed:
             raise
         log.info("not using the pins' times: %s", error)
         return None
-    return times
 
 
-def _merge_repeats(
-    keys: np.ndarray, weights: np.ndarray | None, times: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """The distinct keys in order, each with the sum of its weights and the newest of its times."""
-    if weights is None and times is None:
+def _find_items(
+    work: Workspace, exchange: Exchange, reads: Sequence[Read], ageing: Ageing, ids: Texts, owner: str
+) -> list[Matched]:
+    """Pins and ids meet in ranges of their text. The pins go on with rows for ids, split by `owner`."""
+    samples = [sample for read in reads for sample in read.samples]
+    blocks = list(spans(len(ids), max(1, exchange.piece_bytes * len(ids) // (len(ids.data) + 16 * len(ids)))))
+    bounds = bounds_of([*samples, *work.map(partial(_sample_ids, exchange, ids), blocks)], "item")
+    known = by_range(work.map(partial(_split_ids, exchange, ids, bounds), blocks))
+    pieces = [piece for read in reads for piece in read.pieces]
+    pins = by_range(work.map(partial(_split_recent, exchange, ageing, bounds), pieces))
+    task = partial(_match, exchange, owner, bounds_of(samples, owner))
+    return work.map(task, [(some, known.get(number, [])) for number, some in pins.items()])
+
+
+def _ids_table(ids: Texts, rows: slice) -> pa.Table:
+    offsets = ids.offsets[rows.start : rows.stop + 1]
+    names = from_texts(Texts(ids.data[int(offsets[0]) : int(offsets[-1])], offsets - offsets[0]))
+    return pa.table({"item": names, "row": np.arange(rows.start, rows.stop, dtype=np.int32)})
+
+
+def _sample_ids(exchange: Exchange, ids: Texts, rows: slice) -> pa.Table:
+    return exchange.sample(_ids_table(ids, rows))
+
+
+def _split_ids(exchange: Exchange, ids: Texts, bounds: pa.Array, rows: slice) -> Split:
+    return exchange.split(_ids_table(ids, rows), "item", bounds)
+
+
+def _split_recent(exchange: Exchange, ageing: Ageing, bounds: pa.Array, piece: Piece) -> Split:
+    table = gather([piece])
+    columns = {name: table[name] for name in table.column_names if name != "time"}
+    if ageing.newest is not None:
+        columns["time"] = times = np.minimum(table["time"].to_numpy(), ageing.newest)
+        if ageing.half_life_days:
+            fading = np.exp2((times - ageing.newest) / (ageing.half_life_days * DAY))
+            columns["weight"] = fading * table["weight"].to_numpy() if "weight" in columns else fading
+        if ageing.window_days:
+            return exchange.split(
+                pa.table(columns).filter(times >= ageing.newest - ageing.window_days * DAY), "item", bounds
+            )
+    return exchange.split(pa.table(columns), "item", bounds)
+
+
+def _match(exchange: Exchange, owner: str, bounds: pa.Array, share: tuple[list[Piece], list[Piece]]) -> Matched:
+    pins, example = gather(share[0]), None
+    rows = np.full(len(pins), -1, np.int32)
+    if share[1]:
+        ids = gather(share[1])
+        rows = np.append(ids["row"].to_numpy(), np.int32(-1))[find(pins["item"], ids["item"])]
+    table = pins.set_column(0, "item", [rows])
+    if len(unknown := np.flatnonzero(rows < 0)):
+        first = int(unknown[pins["row"].to_numpy()[unknown].argmin()])
+        table, example = table.filter(rows >= 0), (pins["row"][first].as_py(), pins["item"][first].as_py())
+    return Matched(exchange.split(table, owner, bounds), exchange.sample(table), len(table), len(unknown), example)
+
+
+def _count_unknown(name: str, matched: Sequence[Matched], ids: Texts) -> int:
+    if unknown := sum(one.unknown for one in matched):
+        known, (_, example) = sum(one.known for one in matched), min(one.example for one in matched if one.example)
+        check_matched(name, known, known + unknown, known + unknown, example, "the collection", ids[0])
+        log.warning("%s: left out %s of %s pins for unknown items, such as %r", name, unknown, known + unknown, example)
+    return unknown
+
+
+def _merge(
+    exchange: Exchange, pairs: Numbering, boards: Numbering, has_users: bool, pieces: list[Piece]
+) -> tuple[Piece, int, pa.Schema]:
+    """The distinct pins in order, each with the sum of its weights and the newest of its times."""
+    table = gather(pieces)
+    keys = table["item"].to_numpy().astype(np.int64) << 32 | pairs.resolve(table["pair"])
+    others = {name: table[name].to_numpy() for name in ("user", "weight", "time") if name in table.column_names}
+    if others:  # a sum depends on its order
+        order = np.lexsort((others["weight"], keys)) if "weight" in others else np.argsort(keys)
+        keys = keys[order]
+    else:
         keys.sort()
-        return keys[np.diff(keys, prepend=-1) > 0], None, None
-    order = np.argsort(keys) if weights is None else np.lexsort((weights, keys))  # a sum depends on its order
-    keys = keys[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    if weights is not None:
-        weights = np.maximum(np.add.reduceat(weights[order], starts), np.finfo(np.float32).tiny).astype(np.float32)
-    return keys[starts], weights, None if times is None else np.maximum.reduceat(times[order], starts)
+    merged = {"item": (keys[starts] >> 32).astype(np.int32), "board": keys[starts].astype(np.int32)}
+    if "user" in others:
+        merged["board"] = boards.resolve(table["board"])[order[starts]].astype(np.int32)
+    if has_users:
+        merged["user"] = others["user"][order[starts]] if "user" in others else merged["board"]
+    if "weight" in others:
+        sums = np.add.reduceat(others["weight"][order], starts)
+        merged["weight"] = np.maximum(sums, np.finfo(np.float32).tiny).astype(np.float32)
+    if "time" in others:
+        merged["time"] = np.maximum.reduceat(others["time"][order], starts)
+    table = pa.table(merged)
+    return exchange.keep(table), len(table), table.schema
 
 
-def _read_file(file: File, columns: Columns, timed: bool) -> Records:
-    records = read_table(file, PIN_COLUMNS, columns, required=("time",) if timed else ())
-    if not records.columns.keys() & {"board", "user"}:
-        raise InputError(f"{file.name}: has no column 'board' or 'user'; name one in input.columns")
-    return records
+def _stored(work: Workspace, pieces: Sequence[Piece], counts: Sequence[int], schema: pa.Schema) -> dict[str, Table]:
+    """Pieces one below the other, as tables whose chunks do not show where the pieces ended."""
+    ends, columns = (
+        [0, *accumulate(counts)],
+        {one.name: Column(pa.array([], one.type).to_numpy().dtype) for one in schema},
+    )
+    tables = work.fill(partial(_rows, pieces, ends), ends[-1], min(ends[-1], STORED_ROWS), **columns)
+    return dict(zip(columns, tables, strict=True))
 
 
-def _check_complete(records: Records) -> None:
-    owners = [pc.equal(records.columns[role], "") for role in ("board", "user") if role in records.columns]
-    for lacks, what in (
-        (pc.equal(records.columns["item"], ""), "item"),
-        (pc.and_(owners[0], owners[-1]), "board or user"),
-    ):
-        if (row := first_true(lacks)) is not None:
-            raise InputError(f"{records.place(row)}: the pin has no {what}")
-
-
-def _find_items(name: str, records: Records, recent: np.ndarray, ids: pa.ChunkedArray) -> np.ndarray:
-    wanted = records.columns["item"]
-    rows = find(wanted, ids)
-    wanted, counted = (wanted, rows) if recent.all() else (wanted.filter(recent), rows[recent])
-    check_overlap(name, wanted, counted, ids, "the collection", len(counted))
-    if unknown := int((counted < 0).sum()):
-        example = wanted[int(counted.argmin())].as_py()
-        log.warning("%s: left out %s of %s pins for unknown items, such as %r", name, unknown, len(counted), example)
-    return rows
-
-
-def _ranks(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """Each value's place among the distinct values (-1 for an empty one), and those values."""
-    codes, distinct = encode(column)
-    order = pc.sort_indices(distinct).to_numpy()
-    ranks = np.full(len(order) + 1, -1, np.int32)
-    ranks[order] = np.arange(len(order))
-    return ranks[codes], distinct.take(order)
-
-
-def _number_owners(
-    records: Records, kept: np.ndarray, scope: str | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, pa.Array]:
-    """Each kept pin's place among the sorted distinct (board, user) pairs, and each pair's board and user.
-
-    Last come the names of the users or, where there are none, of the boards.
-    """
-    ranked = {role: _ranks(records.columns[role].filter(kept)) for role in ("board", "user") if role in records.columns}
-    ranked = {role: found for role, found in ranked.items() if len(found[1])}
-    if len(ranked) == 1:  # without boards, each user is a board
-        ((codes, names),) = ranked.values()
-        numbers = np.arange(len(names), dtype=np.int32)
-        return codes, numbers, numbers if "user" in ranked else None, names
-    (board, board_names), (user, user_names) = ranked["board"], ranked["user"]
-    # A pin without a board is on its user's own board, and one without a user is by its board's own user.
-    board, user = np.where(board < 0, len(board_names) + user, board), np.where(user < 0, len(user_names) + board, user)
-    stride = int(user.max()) + 1
-    pair, distinct = _ranks(pa.chunked_array([board.astype(np.int64) * stride + user]))
-    boards, users = np.divmod(distinct.to_numpy(), stride)
-    shared = np.flatnonzero((boards[1:] == boards[:-1]) & (users[1:] < len(user_names)))
-    if len(shared) and scope is None:
-        at = int(shared[0])
-        place = records.place(int(np.flatnonzero(kept)[np.argmax(pair == at + 1)]))
-        raise InputError(
-            f"{place}: board {board_names[boards[at]].as_py()!r} appears under the users "
-            f"{user_names[users[at]].as_py()!r} and {user_names[users[at + 1]].as_py()!r}. Set input.board_scope to "
-            '"shared" if that is one board, or to "user" if each has a board of that name'
-        )
-    boards = np.arange(len(boards)) if scope == "user" else np.unique(boards, return_inverse=True)[1]
-    present, users = np.unique(users, return_inverse=True)
-    names = pa.concat_arrays([user_names, board_names]).take(present)
-    return pair, boards.astype(np.int32), users.astype(np.int32), names
+def _rows(pieces: Sequence[Piece], ends: list[int], rows: slice) -> tuple[Array, ...]:
+    first = bisect_right(ends, rows.start) - 1
+    table = gather(pieces[first : bisect_left(ends, rows.stop)]).slice(rows.start - ends[first], rows.stop - rows.start)
+    return tuple(column.to_numpy() for column in table.columns)

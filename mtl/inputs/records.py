@@ -1,7 +1,7 @@
 """The columns of a table by role: what items, pins and blocked pairs have in common."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
+from mtl.inputs.clues import Clues
 from mtl.inputs.files import File
 from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, unrounded, without_nulls
 from mtl.inputs.numbers import is_list, is_meant_as_number, is_value
-from mtl.inputs.readers import Reader
+from mtl.inputs.readers import Batch, Reader
 from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
@@ -43,21 +44,67 @@ class Records:
         return len(next(iter(self.columns.values())))
 
 
-def read_records(location: Location, read_file: Callable[[File], Records], optional: Sequence[str] = ()) -> Records:
-    """The rows of every file, one below the other. An `optional` role counts only if every file has it."""
-    records = _joined([(file.name, read_file(file)) for file in location.data_files], optional)
+class RoleReader:
+    """A table's columns that play the given roles. The first role, and any that the config names, must be there."""
+
+    def __init__(self, file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> None:
+        self.reader = open_table(file, roles, columns)
+        self.positions = _find_columns(self.reader, roles, columns, (roles[0], *required))
+        self.wanted = list(self.positions.values())
+
+    def log_unused(self) -> None:
+        if unused := [name for at, name in enumerate(self.reader.names) if name and at not in self.wanted]:
+            log.info("%s: not using the columns %s", self.reader.name, ", ".join(unused[:12]))
+
+    def place(self, row: int, first: int = 0) -> str:
+        return self.reader.place(first + row, self.wanted)
+
+    def batches(self, group: int | None) -> Iterator[tuple[int, Records]]:
+        """Some rows at a time, each after the number of the first."""
+        first = self.reader.starts[group or 0]
+        for batch in self.reader.batches(self.wanted, group):
+            yield first, self.records([batch], first)
+            first += len(batch[0])
+
+    def records(self, batches: Sequence[Batch], first: int = 0) -> Records:
+        reader, found = self.reader, {}
+        for at, (role, position) in enumerate(self.positions.items()):
+            chunks, name = [batch[at] for batch in batches], f"{reader.name}, column {reader.names[position]!r}"
+            found[role] = _one_type(chunks) if role in TYPED_ROLES else as_text(chunks, name)
+        return Records(found, partial(self.place, first=first), reader.delimiter)
+
+
+def read_table(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> Records:
+    table = RoleReader(file, roles, columns, required)
+    table.log_unused()
+    return table.records(list(table.reader.batches(table.wanted)))
+
+
+def read_records(location: Location, read_file: Callable[[File], Records]) -> Records:
+    """The rows of every file, one below the other."""
+    return cleaned(_joined([(file.name, read_file(file)) for file in location.data_files]), Clues())
+
+
+def cleaned(records: Records, clues: Clues) -> Records:
+    """Without the marks of missing values, and with whole numbers written as such."""
     found = {
         role: without_nulls(cells, MARKS[role]) if role in MARKS else cells for role, cells in records.columns.items()
     }
-    found |= {role: unrounded(found[role], records.place) for role in NAMING_ROLES if role in found}
+    found |= {role: unrounded(found[role], records.place, clues, role) for role in NAMING_ROLES if role in found}
     return replace(records, columns=found)
 
 
-def _joined(named: Sequence[tuple[str, Records]], optional: Sequence[str] = ()) -> Records:
+def check_same_roles(
+    name: str, roles: Collection[str], first_name: str, first_roles: Collection[str], optional: Sequence[str] = ()
+) -> None:
+    if ({*roles} ^ {*first_roles}) - {*optional}:
+        raise InputError(f"{name}: has the columns {[*roles]}, but {first_name} has {[*first_roles]}")
+
+
+def _joined(named: Sequence[tuple[str, Records]]) -> Records:
     parts = [part for _, part in named]
     for name, part in named:
-        if (part.columns.keys() ^ parts[0].columns.keys()) - set(optional):
-            raise InputError(f"{name}: has the columns {[*part.columns]}, but {named[0][0]} has {[*parts[0].columns]}")
+        check_same_roles(name, part.columns, named[0][0], parts[0].columns)
 
     def place(row: int) -> str:
         for part in parts:
@@ -66,21 +113,9 @@ def _joined(named: Sequence[tuple[str, Records]], optional: Sequence[str] = ()) 
             row -= len(part)
         return part.place(row)
 
-    roles = [role for role in parts[0].columns if all(role in part.columns for part in parts)]
+    roles = parts[0].columns
     found = {role: _one_type([chunk for part in parts for chunk in part.columns[role].chunks]) for role in roles}
     return Records(found, place, parts[0].delimiter)
-
-
-def read_table(file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> Records:
-    """The columns that play the given roles. The first role, and any that the config names, must be there."""
-    reader = open_table(file, roles, columns)
-    positions = _find_columns(reader, roles, columns, (roles[0], *required))
-    wanted = list(positions.values())
-    batches, found = list(reader.batches(wanted)), {}
-    for at, role in enumerate(positions):
-        chunks, name = [batch[at] for batch in batches], f"{reader.name}, column {reader.names[wanted[at]]!r}"
-        found[role] = _one_type(chunks) if role in TYPED_ROLES else as_text(chunks, name)
-    return Records(found, partial(reader.place, wanted=wanted), reader.delimiter)
 
 
 def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None = None) -> Records:
@@ -145,8 +180,6 @@ def _find_columns(reader: Reader, roles: Sequence[str], columns: Columns, requir
             raise InputError(
                 f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}. Add a header{advice}"
             )
-    if unused := [name for at, name in enumerate(reader.names) if name and at not in positions.values()]:
-        log.info("%s: not using the columns %s", reader.name, ", ".join(unused[:12]))
     return positions
 
 

@@ -3,8 +3,11 @@
 import logging
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,8 @@ from dateutil import parser
 
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
+from mtl.inputs.clues import Clues
+from mtl.model import Array
 
 log = logging.getLogger("mtl")
 DAY = 86400
@@ -21,39 +26,66 @@ MINUTES = r"^(?P<hour>.*?\d):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d
 YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d{4}")
 
 
-def parse_times(cells: pa.ChunkedArray, place: Place) -> np.ndarray:
-    """Whole seconds since 1970, as float64. A time without a zone is UTC."""
+class Periods(NamedTuple):
+    """All that is needed of many times, for each day or shorter period that has any. They ascend."""
+
+    number: Array
+    pins: Array
+    earliest: Array
+    latest: Array
+    row: Array  # the first
+
+    @classmethod
+    def of(cls, times: Array, rows: Array, length: float) -> "Periods":
+        return cls.joined([cls(np.floor(times / length), np.ones(len(times), np.int64), times, times, rows)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Periods"]) -> "Periods":
+        number, *columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        encoded = pc.dictionary_encode(pa.array(number))
+        codes, numbers = encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_numpy()
+        merged = [numbers]
+        for values, merge in zip(columns, (np.add, np.minimum, np.maximum, np.minimum), strict=True):
+            start = 0 if merge is np.add else values.max() if merge is np.minimum else values.min()
+            merged.append(np.full(len(numbers), start, values.dtype))
+            merge.at(merged[-1], codes, values)
+        return cls(*merged).only(np.argsort(numbers))
+
+    def only(self, which: Array) -> "Periods":
+        return Periods(*(values[which] for values in self))
+
+
+def parse_times(cells: pa.ChunkedArray, clues: Clues) -> np.ndarray:
+    """Whole seconds since 1970, as float64, with NaN for at least the first that is unreadable. No zone is UTC."""
     seconds = _typed(cells)
-    if seconds is None:
-        seconds = _written(cells.cast(pa.large_string()).fill_null(""))
-    if len(unread := np.flatnonzero(np.isnan(seconds))):
-        row = int(unread[0])
-        raise InputError(
-            f"{place(row)}: the time {str(cells[row])[:60]!r} is not in a form that has one meaning. "
-            "Write 2024-01-31, 2024-01-31T09:30:00Z, or Unix time"
-        )
-    return seconds
+    return _written(cells.cast(pa.large_string()).fill_null(""), clues) if seconds is None else seconds
 
 
-def without_strays(times: np.ndarray, span: float, place: Place) -> np.ndarray:
-    """Times in which the few pins of a wrong clock count as the newest of the others, so that they age no other."""
-    strays = times > time.time() + DAY
-    if 2 * strays.sum() > len(times):  # the collection keeps a calendar of its own
-        strays[:] = False
-    elif strays.sum() > max(1, STRAY_SHARE * len(times)):
-        row = int(strays.argmax())
-        raise InputError(f"{place(row)}: is the first of {strays.sum():,} pins from the future ({_day(times[row])})")
-    others = times[~strays]
-    rest = len(others) - 1 - int(STRAY_SHARE * len(others))
-    last = np.sort(np.partition(others, rest)[rest:])
-    newest = last[-1]
-    for gap in np.flatnonzero(np.diff(last) > span)[::-1][:8]:
-        if len(last) - gap - 1 <= STRAY_SHARE * ((others >= last[gap] - span) & (others <= last[gap])).sum():
-            newest = last[gap]
-    if len(late := np.flatnonzero(times > newest)):
-        words = place(int(late[0])), _day(times[late[0]]), len(late), _day(newest)
+def unreadable_time(place: str, cell: str) -> InputError:
+    return InputError(
+        f"{place}: the time {cell!r} is not in a form that has one meaning. "
+        "Write 2024-01-31, 2024-01-31T09:30:00Z, or Unix time"
+    )
+
+
+def newest_time(periods: Periods, span: float, place: Place) -> float:
+    """The time from which ages count. The few pins of a wrong clock lie after it, so that they age no other."""
+    total, others = periods.pins.sum(), periods
+    future = periods.only(is_future := periods.latest > time.time() + DAY)
+    if 2 * (count := future.pins.sum()) <= total:  # or else the collection keeps a calendar of its own
+        if count > max(1, STRAY_SHARE * total):
+            where, day = place(int(future.row.min())), _day(future.latest[future.row.argmin()])
+            raise InputError(f"{where}: is the first of {count:,} pins from the future ({day})")
+        others = periods.only(~is_future)
+    newest = others.latest[-1]
+    for gap in np.flatnonzero(others.earliest[1:] - others.latest[:-1] > span)[::-1][:8]:
+        before = others.pins[: gap + 1][others.latest[: gap + 1] >= others.latest[gap] - span]
+        if others.pins[gap + 1 :].sum() <= STRAY_SHARE * before.sum():
+            newest = others.latest[gap]
+    if len((late := periods.only(periods.latest > newest)).row):
+        words = place(int(late.row.min())), _day(late.latest[late.row.argmin()]), late.pins.sum(), _day(newest)
         log.warning("%s: is dated %s, far after the other pins; %d such pins count as of %s", *words)
-    return np.minimum(times, newest)
+    return float(newest)
 
 
 def _day(seconds: float) -> str:
@@ -84,7 +116,7 @@ def _unix(numbers: np.ndarray) -> np.ndarray:
     return seconds
 
 
-def _written(cells: pa.ChunkedArray) -> np.ndarray:
+def _written(cells: pa.ChunkedArray, clues: Clues) -> np.ndarray:
     """dateutil is slow, so it reads each distinct hour once, and minutes and seconds are added."""
     is_unix = pc.match_substring_regex(cells, r"^(\d{9,13}|\d{15,19})(\.\d*)?$")
     unix = _unix(pc.if_else(is_unix, cells, "nan").cast(pa.float64()).to_numpy())
@@ -95,7 +127,9 @@ def _written(cells: pa.ChunkedArray) -> np.ndarray:
     encoded = pc.dictionary_encode(pc.coalesce(hours, cells))
     texts = encoded.dictionary.to_pylist()
     pairs = [(int(found[1]), int(found[2])) for found in map(YEAR_LAST.search, texts) if found]
-    day_first, day_second = (any(pair[at] > 12 for pair in pairs) for at in (0, 1))
+    day_first, day_second = (
+        clues.holds(f"day at {at}", any(pair[at] > 12 for pair in pairs), bool(pairs)) for at in (0, 1)
+    )
     order = day_first if day_first != day_second else None
     seconds = np.full(len(texts), np.nan)
     for at, text in enumerate(texts):
@@ -106,6 +140,7 @@ def _written(cells: pa.ChunkedArray) -> np.ndarray:
     return np.where(is_unix.to_numpy(), unix, seconds[encoded.indices.to_numpy()] + 60 * minutes + extra)
 
 
+@lru_cache(maxsize=1 << 16)  # each batch of rows may hold every hour
 def _parse(text: str, day_first: bool | None) -> float:
     """NaN unless the text gives the whole date, and leaves no doubt which number is the day."""
     numbers = YEAR_LAST.search(text)
