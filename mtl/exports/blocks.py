@@ -1,15 +1,22 @@
-"""An index's lists as they may be shown, a block of input rows at a time."""
+"""An index's lists as they may be shown. They are read in stored order, so that each chunk is read once."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from mtl.index import Index
-from mtl.model import Array, spans
+from mtl.model import Array, Column, Table, spans
+from mtl.runtime.runner import Runner
+from mtl.runtime.shuffle import shuffle
+from mtl.runtime.workspace import Workspace
+from mtl.storage.folder import Folder
+from mtl.storage.workspace import StoredWorkspace
 
-WINDOW_ENTRIES = 1 << 25  # held at once; each window costs one pass over the stored lists
-BLOCK_ENTRIES = 1 << 21
+BLOCK_ENTRIES = 1 << 19  # of lists, that are read or written at once
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,22 @@ class Block:
     neighbors: Array  # padded with -1
     scores: Array
 
+    def only(self, which: slice | Array) -> "Block":
+        return Block(self.rows[which], self.neighbors[which], self.scores[which])
+
+
+@dataclass(frozen=True)
+class ShownLists:
+    """Blocks in input order."""
+
+    table: Table  # int32: `width` neighbours, then the bits of their scores if those were asked for
+    width: int
+
+    def __iter__(self) -> Iterator[Block]:
+        for rows in blocks_of(len(self.table), self.width):
+            neighbors, scores = np.hsplit(self.table[rows], [self.width])
+            yield Block(np.arange(rows.start, rows.stop, dtype=np.int32), neighbors, scores.view(np.float32))
+
 
 def list_width(index: Index, top: int | None) -> int:
     """How many neighbours an item can have, itself aside."""
@@ -25,13 +48,30 @@ def list_width(index: Index, top: int | None) -> int:
     return most if top is None else min(top, most)
 
 
-def shown_blocks(index: Index, width: int) -> Iterator[Block]:
-    for window in spans(len(index), WINDOW_ENTRIES // max(width, 1)):
-        rows = np.arange(window.start, window.stop, dtype=np.int32)
-        neighbors, scores = np.empty((len(rows), width), np.int32), np.empty((len(rows), width), np.float32)
-        # Input rows are scattered over the chunks, so they are fetched in stored order.
-        stored = np.argsort(index.order.positions[window])
-        for piece in spans(len(rows), BLOCK_ENTRIES // index.neighbors.shape[1]) if width else ():
-            neighbors[stored[piece]], scores[stored[piece]] = index.shown(rows[stored[piece]], width)
-        for block in spans(len(rows), BLOCK_ENTRIES // max(width, 1)):
-            yield Block(rows[block], neighbors[block], scores[block])
+def blocks_of(count: int, width: int) -> Iterator[slice]:
+    return spans(count, max(1, BLOCK_ENTRIES // max(width, 1)))
+
+
+def shown_at(index: Index, width: int, positions: slice) -> Block:
+    """The lists of a range of the stored order."""
+    rows = index.order.rows[positions]
+    block = Block(rows, np.empty((len(rows), width), np.int32), np.empty((len(rows), width), np.float32))
+    for some in blocks_of(len(rows), index.neighbors.shape[1]) if width else ():
+        block.neighbors[some], block.scores[some] = index.shown(rows[some], width)
+    return block
+
+
+@contextmanager
+def shown_lists(runner: Runner, index: Index, width: int, scored: bool) -> Iterator[ShownLists]:
+    """Lists that outgrow a task's memory are shuffled into input order through a temporary folder."""
+    column = Column(np.int32, width * (1 + scored))
+    with TemporaryDirectory(prefix="mtl-") as folder:
+        fits = len(index) * column.row_bytes <= runner.budget.task_bytes // 2
+        work = Workspace(runner) if fits else StoredWorkspace(runner, Folder.at(folder), "export")
+        [stored] = work.fill(partial(_packed, index, width, scored), len(index), stored=column)
+        yield ShownLists(shuffle(work, "shown", stored, index.order.positions[:]), width)
+
+
+def _packed(index: Index, width: int, scored: bool, positions: slice) -> tuple[Array]:
+    block = shown_at(index, width, positions)
+    return (np.hstack([block.neighbors, block.scores.view(np.int32)]) if scored else block.neighbors,)

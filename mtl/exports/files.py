@@ -4,19 +4,20 @@ import os
 
 from mtl.errors import InputError, redact
 from mtl.exports import formats
-from mtl.exports.blocks import list_width
+from mtl.exports.blocks import list_width, shown_lists
 from mtl.exports.targets import check_replaceable
 from mtl.index import Index
+from mtl.runtime.runner import thread_runner
 from mtl.storage.folder import Folder
 
-DEFAULT_TOP = 20
+DEFAULT_TOP = 20  # of a table; the other formats hold whole lists
 RENAMING = ("sftp", "ssh", "hdfs", "smb", "ftp")  # stores that can move a finished file into place
-# Each writer, what knows its files again, and how many neighbours it gives unless told; None is all.
+# Each writer, what knows its files again, and whether it writes a table with scores.
 WRITERS = {
-    ".csv": (formats.write_csv, formats.is_csv, DEFAULT_TOP),
-    ".parquet": (formats.write_parquet, formats.is_parquet, DEFAULT_TOP),
-    ".npy": (formats.write_npy, formats.is_npy, None),
-    ".txt": (formats.write_udlf, formats.is_udlf, None),
+    ".csv": (formats.write_csv, formats.is_csv, True),
+    ".parquet": (formats.write_parquet, formats.is_parquet, True),
+    ".npy": (formats.write_npy, formats.is_npy, False),
+    ".txt": (formats.write_udlf, formats.is_udlf, False),
 }
 
 
@@ -25,11 +26,12 @@ def export_file(index: Index, location: str, top: int | None = None, force: bool
     suffix = os.path.splitext(location)[1].lower()
     if suffix not in WRITERS:
         raise InputError(f"{redact(location)}: the name must end in one of {', '.join(WRITERS)}")
-    write, is_export, default_top = WRITERS[suffix]
+    write, is_export, is_table = WRITERS[suffix]
     target = Folder.at(location)
     target.require_atomic_writes(RENAMING)
     check_replaceable(target, index, is_export, force)
     if target.is_local and not os.path.isdir(os.path.dirname(target.url)):
         raise InputError(f"{target}: its folder does not exist")
-    with target.replacing() as stream:
-        write(stream, index, list_width(index, top or default_top))
+    width = list_width(index, top or (DEFAULT_TOP if is_table else None))
+    with thread_runner() as runner, shown_lists(runner, index, width, is_table) as lists, target.replacing() as stream:
+        write(stream, index, lists)

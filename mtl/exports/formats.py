@@ -1,8 +1,9 @@
 """The exported formats. Each writes to a stream as the blocks arrive, and knows its own files again."""
 
+import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pyarrow.parquet import ParquetWriter, read_schema
 
-from mtl.exports.blocks import Block, shown_blocks
+from mtl.exports.blocks import Block, ShownLists, blocks_of, shown_at
 from mtl.index import Index
 from mtl.inputs.ids import from_texts
 
@@ -30,50 +31,48 @@ def pairs(block: Block, ids: pa.ChunkedArray) -> pa.Table:
     return pa.table(columns, names=PAIRS.names).cast(PAIRS)
 
 
-def parquet_writer(stream: IO[bytes] | pa.NativeFile) -> ParquetWriter:
-    # A dictionary of neighbours would soon overflow, and their range tells a reader nothing.
-    return ParquetWriter(stream, PAIRS, use_dictionary=["item", "rank"], write_statistics=["item", "rank"])
+def write_parquet(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
+    _write_pairs(stream, from_texts(index.catalogue.ids), lists)
 
 
-def write_parquet(stream: IO[bytes], index: Index, width: int) -> None:
+def parquet_parts(index: Index, width: int, parts: Iterable[slice]) -> Iterator[tuple[bytes, int]]:
+    """A whole file for each range of the stored order, and its rows. Within it, items come in input order."""
     ids = from_texts(index.catalogue.ids)
-    with parquet_writer(stream) as writer:
-        for block in shown_blocks(index, width):
+    for positions in parts:
+        block, sink = shown_at(index, width, positions), io.BytesIO()
+        order = np.argsort(block.rows)
+        _write_pairs(sink, ids, (block.only(order[some]) for some in blocks_of(len(order), width)))
+        yield sink.getvalue(), int((block.neighbors >= 0).sum())
+
+
+def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block]) -> None:
+    # A dictionary of neighbours would soon overflow, and their range tells a reader nothing.
+    with ParquetWriter(stream, PAIRS, use_dictionary=["item", "rank"], write_statistics=["item", "rank"]) as writer:
+        for block in blocks:
             writer.write_table(pairs(block, ids))
 
 
-def parquet_parts(index: Index, width: int) -> Iterator[tuple[bytes, int]]:
-    """A whole file for each block, and its rows."""
-    ids = from_texts(index.catalogue.ids)
-    for block in shown_blocks(index, width):
-        table, sink = pairs(block, ids), pa.BufferOutputStream()
-        with parquet_writer(sink) as writer:
-            writer.write_table(table)
-        yield sink.getvalue().to_pybytes(), len(table)
-
-
-def write_csv(stream: IO[bytes], index: Index, width: int) -> None:
+def write_csv(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
     ids = pc.replace_substring_regex(from_texts(index.catalogue.ids), FORMULA, r"'\1", max_replacements=1)
     stream.write(CSV_HEADER)
-    for block in shown_blocks(index, width):
+    for block in lists:
         pyarrow.csv.write_csv(pairs(block, ids), stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def write_npy(stream: IO[bytes], index: Index, width: int) -> None:
-    header = {"descr": "<i4", "fortran_order": False, "shape": (len(index), width + 1)}
+def write_npy(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
+    header = {"descr": "<i4", "fortran_order": False, "shape": (len(index), lists.width + 1)}
     np.lib.format.write_array_header_1_0(stream, header)
-    for block in shown_blocks(index, width):
+    for block in lists:
         stream.write(np.column_stack([block.rows, block.neighbors]).astype("<i4", copy=False).tobytes())
 
 
-def write_udlf(stream: IO[bytes], index: Index, width: int) -> None:
+def write_udlf(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
     """Ranked lists by number. UDLF counts entries and not lines, so all lines must be equally long."""
-    shortest = min(int((block.neighbors >= 0).sum(axis=1).min()) for block in shown_blocks(index, width))
-    if shortest < width:
-        log.warning("cut every list to %d neighbours: one item has no more that may be shown", shortest)
-        width = shortest
-    for block in shown_blocks(index, width):
-        words = pa.array(np.column_stack([block.rows, block.neighbors]).ravel()).cast(pa.string())
+    width = min(int((block.neighbors >= 0).sum(axis=1).min()) for block in lists)
+    if width < lists.width:
+        log.warning("cut every list to %d neighbours: one item has no more that may be shown", width)
+    for block in lists:
+        words = pa.array(np.column_stack([block.rows, block.neighbors[:, :width]]).ravel()).cast(pa.string())
         lines = pc.binary_join(pa.ListArray.from_arrays(np.arange(0, len(words) + 1, width + 1), words), " ")
         stream.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
         stream.write(b"\n")

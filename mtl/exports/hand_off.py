@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from mtl.config import Export
@@ -11,15 +14,22 @@ from mtl.errors import DamagedIndexError, InputError, redact
 from mtl.exports.blocks import list_width
 from mtl.exports.targets import canonical
 from mtl.index import Index
+from mtl.model import spans
+from mtl.runtime.on_client import on_client, workers_can
+from mtl.runtime.runner import Runner, thread_runner
+from mtl.runtime.workspace import Workspace
 from mtl.storage import records
 from mtl.storage.atomic import is_temporary
 from mtl.storage.folder import Folder
+from mtl.storage.versions import IndexStore, Manifest
 
 FORMAT = "mtl-export-1"
 MANIFEST = "manifest.json"
 RECEIPT = "_manifest.json"  # a version's own copy; Parquet readers pass over names that begin with _
 VERSION_FOLDER = re.compile(r"v(\d+)-[0-9a-f]{12}")
 PART = re.compile(r"part-\d{5,}\.parquet")
+PART_ENTRIES = 1 << 21
+TASKS_PER_SLOT = 4
 
 
 def check_destination(export: Export, index_root: Folder) -> None:
@@ -33,7 +43,7 @@ def check_destination(export: Export, index_root: Folder) -> None:
         _live_manifest(Folder.at(export.path), index_root)
 
 
-def hand_off(index: Index, export: Export) -> None:
+def hand_off(index: Index, export: Export, runner: Runner | None = None) -> None:
     """Make the manifest name this version's parts, writing them first unless they are there and intact."""
     if not export.path:
         return
@@ -42,7 +52,9 @@ def hand_off(index: Index, export: Export) -> None:
     # An index that is rebuilt from nothing counts from 1 again, so the number alone does not identify the lists.
     content = records.fingerprint([index.catalogue, index.order, index.lists, export.top])
     name = f"v{index.version}-{content[:12]}"
-    manifest = _intact_receipt(root, name) or _write_parts(index, root, name, export.top)
+    with nullcontext(runner) if runner else thread_runner() as running:
+        work = Workspace(running)
+        manifest = _intact_receipt(work, root, name) or _write_version(work, index, root, name, export.top)
     manifest["index"] = canonical(index.store.root)
     if manifest != live:
         root.write(MANIFEST, manifest)
@@ -82,30 +94,59 @@ def _live_manifest(root: Folder, index_root: Folder) -> dict[str, Any] | None:
     return manifest
 
 
-def _intact_receipt(root: Folder, name: str) -> dict[str, Any] | None:
-    fs, path = root.locate()
+def _intact_receipt(work: Workspace, root: Folder, name: str) -> dict[str, Any] | None:
     try:
         receipt = (root / name).read(RECEIPT)
-        parts = receipt["parts"] if receipt else ()
-        return receipt if all(_sha256(fs.cat_file(f"{path}/{p['path']}")) == p["sha256"] for p in parts) else None
+        if not receipt or "parts" not in receipt:
+            return None
+        with on_client(work, not workers_can(work.runner, partial(_find_receipt, root / name, receipt))):
+            return receipt if all(work.map(partial(_is_intact, root), receipt["parts"])) else None
     except (DamagedIndexError, FileNotFoundError, KeyError):
         return None
 
 
-def _write_parts(index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
-    from mtl.exports.formats import parquet_parts  # Arrow, which a run on arrays does not need
+def _find_receipt(folder: Folder, receipt: dict[str, Any]) -> None:
+    if folder.read(RECEIPT) != receipt:
+        raise FileNotFoundError(f"{folder} is another folder here")
 
-    folder = root / name
-    parts: list[dict[str, Any]] = []
-    for number, (content, rows) in enumerate(parquet_parts(index, list_width(index, top))):
-        part = f"part-{number:05}.parquet"
-        folder.write_bytes(part, content, durable=False)
-        parts.append({"path": f"{name}/{part}", "rows": rows, "bytes": len(content), "sha256": _sha256(content)})
+
+def _claim(folder: Folder, receipt: dict[str, Any]) -> None:
+    _find_receipt(folder, receipt)
+    folder.write(RECEIPT, receipt, durable=False)
+
+
+def _is_intact(root: Folder, part: dict[str, Any]) -> bool:
+    fs, path = root.locate(part["path"])
+    return _sha256(fs.cat_file(path)) == part["sha256"]
+
+
+def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
+    folder, width = root / name, list_width(index, top)
+    ranges = list(enumerate(spans(len(index), max(1, PART_ENTRIES // max(width, 1)))))
+    # A task reads all ids, so there are few of them at any size.
+    shares = [ranges[some] for some in spans(len(ranges), -(-len(ranges) // (TASKS_PER_SLOT * work.runner.slots)))]
+    # Workers write only if they reach this very folder, and not one of their own with the same path.
+    folder.write(RECEIPT, begun := {"begun": time.time_ns()}, durable=False)
+    with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
+        written = work.map(partial(_write_parts, index.store, index.manifest, root, name, width), shares)
+    parts = list(chain.from_iterable(written))
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
     folder.write(RECEIPT, manifest)
     return manifest
+
+
+def _write_parts(
+    store: IndexStore, version: Manifest, root: Folder, name: str, width: int, share: list[tuple[int, slice]]
+) -> list[dict[str, Any]]:
+    from mtl.exports.formats import parquet_parts  # Arrow, which a run on arrays does not need
+
+    (numbers, ranges), parts = zip(*share, strict=True), []
+    for number, (content, rows) in zip(numbers, parquet_parts(Index(store, version), width, ranges), strict=True):
+        root.write_bytes(path := f"{name}/part-{number:05}.parquet", content)
+        parts.append({"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)})
+    return parts
 
 
 def _sha256(content: bytes) -> str:

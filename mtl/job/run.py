@@ -69,7 +69,7 @@ def run(
         if is_new:
             store.publish(contents | manifest.history(stages))
         index = Index(store, store.manifest())
-        hand_off(index, config.export)
+        hand_off(index, config.export, stages.runner)
         held.check_lock()
         _, not_removed = upkeep.remove_old(store, config.export, config.retention.versions, config.retention.hours)
 

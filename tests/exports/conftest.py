@@ -12,12 +12,12 @@ AWKWARD_IDS = ["=1+1", "+1", "-x", "@a", " =b", "\tc", "'=d", "it's", "007", "7"
 def build(tmp_path):
     """Publishes a version of a small index, whose ids are hard on a spreadsheet."""
 
-    def publish(count=40, seed=0, **item_columns):
+    def publish(count=40, seed=0, search="auto", **item_columns):
         ids = [*AWKWARD_IDS, *(f"i{row}" for row in range(count))][:count]
         np.save(tmp_path / "x.npy", np.random.default_rng(seed).normal(size=(count, 3)))
         pq.write_table(pa.table({"id": ids, **item_columns}), tmp_path / "items.parquet")
         given = {"features": tmp_path / "x.npy", "items": tmp_path / "items.parquet"}
-        settings = {"neighbors": {"size": 25}, "rerank": {"method": "none"}}
+        settings = {"neighbors": {"size": 25, "search": search}, "rerank": {"method": "none"}}
         mtl.run({"output": tmp_path / "index", "input": given, **settings}, allow_change=True)
         return mtl.open_index(tmp_path / "index")
 

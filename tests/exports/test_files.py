@@ -18,7 +18,6 @@ FILTERS = {"eligible": np.arange(40) % 4 > 0, "group": np.arange(40) // 3}
 
 @pytest.mark.parametrize("columns", [{}, FILTERS])
 def test_parquet_holds_what_queries_give(columns, build, queried, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "WINDOW_ENTRIES", 350)
     monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 130)
     index = build(**columns)
     export_file(index, str(tmp_path / "out.parquet"))

@@ -1,0 +1,42 @@
+"""What an export reads when the lists are far larger than the cache."""
+
+import os
+
+import numpy as np
+import pytest
+
+import mtl
+from mtl.config import Export
+from mtl.exports.blocks import shown_lists
+from mtl.exports.hand_off import hand_off
+from mtl.runtime import shuffle, workspace
+from mtl.runtime.memory import PROCESS_BYTES, Budget, using
+from mtl.runtime.progress import Progress
+from mtl.runtime.runner import Runner
+from mtl.storage import chunk_cache
+
+SMALL_CACHE = Budget(PROCESS_BYTES + 3 * 10**6, 1)
+
+
+@pytest.mark.parametrize("count", [2_000, 16_000])
+def test_the_lists_are_read_a_few_times_at_any_size(count, build, tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "MAX_BLOCK_ROWS", 256)
+    monkeypatch.setattr(shuffle, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(shuffle, "FAN_IN", 4)
+    monkeypatch.setattr("mtl.exports.hand_off.PART_ENTRIES", 24 * 512)
+    build(count, search="approximate")
+    index, runner = mtl.open_index(tmp_path / "index"), Runner(SMALL_CACHE, Progress())
+    assert len(set(index.order.positions[:256] // 256)) > count / 512  # a block of input rows lies in most chunks
+    expected, size = index.shown(slice(None), 24), count * 25 * 8
+    sizes, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
+    with using(SMALL_CACHE):
+        chunk_cache.clear()
+        hand_off(index, Export(path=tmp_path / "related", top=24), runner)
+        assert 0 < sum(sizes) < 1.5 * size
+        sizes.clear()
+        with shown_lists(runner, index, 24, scored=True) as lists:
+            found = list(lists)
+        assert 0 < sum(sizes) < 8 * size
+    np.testing.assert_array_equal(np.vstack([block.neighbors for block in found]), expected[0])
+    np.testing.assert_array_equal(np.vstack([block.scores for block in found]), expected[1])
