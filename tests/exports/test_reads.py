@@ -35,6 +35,7 @@ def test_the_lists_are_read_a_few_times_at_any_size(count, build, tmp_path, monk
         hand_off(index, Export(path=tmp_path / "related", top=24), runner)
         assert 0 < sum(sizes) < 1.5 * size
         sizes.clear()
+        chunk_cache.clear()
         with shown_lists(runner, index, 24, scored=True) as lists:
             found = list(lists)
         assert 0 < sum(sizes) < 8 * size
