@@ -62,9 +62,11 @@ def main(embeddings: tuple[Path, ...], classic: tuple[Path, ...], fashion: Path)
 
         left_out, collections = np.empty_like(shipped), np.array(list(map(collection_of, sets)))
         for place, one in enumerate(sets):
-            best = {name: maps[:, collections != collections[place]].mean(axis=1).argmax() for name, maps in tried.items()}
+            best = {
+                name: maps[:, collections != collections[place]].mean(axis=1).argmax() for name, maps in tried.items()
+            }
             chosen = {name: alternatives(value)[best[name]] for name, value in asdict(RECIPE).items()}
-            left_out[place] = quality(run_stage, Recipe(**chosen), one, found[place])  # type: ignore[arg-type]
+            left_out[place] = quality(run_stage, Recipe(**chosen), one, found[place])
     heading("constants", "MAP, embeddings", "MAP, classic", "P@10, embeddings")
     for name, results in (("as shipped", shipped), ("chosen without the collection", left_out)):
         row(name, *means(results), results[:split, 1].mean())

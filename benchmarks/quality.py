@@ -29,7 +29,7 @@ from mtl.model import Array
 
 EMBEDDINGS_TARGET, PRECISION_TARGET, CLASSIC_TARGET, FASHION_TARGET, NEW_ITEMS_TARGET = 53.0, 65.6, 61.5, 57.5, 0.8
 FOLDS = 10
-# The best of neighbour averaging, k-reciprocal re-ranking, and UDLF's RDPAC and CPRR; docs/recipe.md has their settings.
+# The best of neighbour averaging, k-reciprocal re-ranking, and UDLF's RDPAC and CPRR: see docs/recipe.md.
 BEST_PEER = {
     "agnews/minilm": 67.12,
     "banking77/minilm": 60.82,

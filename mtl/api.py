@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from mtl.config import MAX_LIST_SIZE, Config, Embed, Neighbors, Rerank, S, check_ranking, parse
 from mtl.errors import InputError
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
-from mtl.model import METRICS, Array, Pins, Space, Texts
+from mtl.inputs.lazy import tabular
+from mtl.model import METRICS, Array, Pins, Space
 from mtl.pipeline.build import Built, build
 from mtl.pipeline.gallery import fill_up, gallery_only, joint_size
 from mtl.runtime.runner import thread_runner
@@ -53,7 +54,7 @@ def rerank(
     metrics = [metric] if isinstance(metric, str) else list(metric)
     if gallery is None:
         spaces = _spaces(data, metrics)
-        pinned = None if table is None else _pins(table, len(spaces[0].values))
+        pinned = None if table is None else tabular.pins_of_rows(table, len(spaces[0].values))
         return _by_input_row(_build(spaces, pinned, neighbors, reranking, seed))
     if table is not None:
         raise InputError(
@@ -64,7 +65,7 @@ def rerank(
     built = _build(spaces, None, neighbors.model_copy(update={"size": longer}), reranking, seed)
     lists, scores = _by_input_row(built, slice(count, None))
     lists, scores = gallery_only(lists, scores, count, min(neighbors.size, count))
-    fill_up(lists, scores, spaces, built.ranking, by_distance=method == "none")
+    fill_up(lists, scores, spaces, built.ranking)
     return lists, scores
 
 
@@ -86,14 +87,6 @@ def _by_input_row(built: Built, rows: slice = slice(None)) -> tuple[Array, Array
         return lists.neighbors[rows], lists.scores[rows]
     positions = first.order.positions[rows]
     return first.order.rows[:][lists.neighbors[:][positions]], lists.scores[:][positions]
-
-
-def _pins(table: Any, count: int) -> Pins | None:
-    from mtl.inputs.pins import read_pins  # Arrow is slow to import
-    from mtl.inputs.sources import locate
-
-    pins = read_pins(locate(table, "pins"), Texts.of(map(str, range(count))))
-    return pins if len(pins.item) else None
 
 
 def _spaces(data: Arrays, metrics: list[Any], role: str | None = None) -> list[Space]:

@@ -1,5 +1,6 @@
 """Reads one published version of an index."""
 
+import logging
 import os
 from bisect import bisect_left
 from functools import cached_property
@@ -18,6 +19,8 @@ from mtl.storage.views import InputOrderView, showable
 if TYPE_CHECKING:
     from mtl.config import Config
     from mtl.pipeline.build import Built
+
+log = logging.getLogger("mtl")
 
 
 def open_index(location: str | os.PathLike[str], version: int | None = None) -> "Index":
@@ -109,20 +112,36 @@ class Index:
         return showable(self.catalogue, neighbors, scores, _checked(top), own_first=True)
 
     def search(self, features: ArrayLike | list[ArrayLike], top: int = 10) -> tuple[Array, Array]:
-        """Input rows and scores of the items most like new ones, padded like `shown`.
+        """Input rows and scores of the `top` items most like new ones, padded only if too few may be shown.
 
         `features` has a row for each new item; for an index of several descriptors, it is a list of such arrays.
         A data frame's columns are matched by name.
         """
+        from mtl.config import MAX_LIST_SIZE
         from mtl.inputs.checks import descriptors_in
         from mtl.inputs.new_items import features_by_name
         from mtl.pipeline.build import rank_new_items
 
         names = chain(self.feature_names, repeat(None))
         features = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
-        lists = rank_new_items(self.built, self.spaces, features, self.config)
-        neighbors = self.order.rows.take(lists.neighbors[:], axis=0)
-        return showable(self.catalogue, neighbors, lists.scores[:], _checked(top), own_first=False)
+        top, size = min(_checked(top), len(self)), self.lists.neighbors.shape[1]
+        if top > MAX_LIST_SIZE:
+            raise InputError(f"top is {top:,}, and the limit is {MAX_LIST_SIZE:,}")
+
+        def found(arrays: list[Any], size: int) -> tuple[Array, Array]:
+            lists = rank_new_items(self.built, self.spaces, arrays, self.config, size)
+            neighbors = self.order.rows.take(lists.neighbors[:], axis=0)
+            return showable(self.catalogue, neighbors, lists.scores[:], top, own_first=False)
+
+        size, longest = max(size, top), min(len(self), MAX_LIST_SIZE)
+        neighbors, scores = found(features, size)
+        while len(short := np.flatnonzero(neighbors[:, -1] < 0)) and size < longest:
+            size = min(4 * size, longest)
+            for rows in np.array_split(short, -(-len(short) * size // 2**18)):
+                neighbors[rows], scores[rows] = found([np.asarray(one)[rows] for one in features], size)
+        if len(short) and size < len(self):
+            log.warning("%d lists are short: too few of their first %d items may be shown", len(short), size)
+        return neighbors, scores
 
     def _stored(self, name: str, hint: Any) -> Any:
         return records.decode(self.manifest["data"][name], hint, self.store.root)

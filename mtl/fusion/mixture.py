@@ -45,8 +45,8 @@ def choose_mixture(work: Workspace, found: Sequence[Nearest]) -> Mixture:
     related, recalled = _relations(work, found, has_content)
     if related.any():
         misses = 1.01 - (recalled * related).sum(axis=1) / np.maximum(related.sum(axis=1), 1)
-        structure = np.sqrt(np.maximum(unevenness, rules.CLEAR_UNEVENNESS / 10))
-        weights = related.any(axis=1) * misses**-rules.MISS_POWER * structure
+        structure = np.clip(unevenness / rules.CLEAR_UNEVENNESS, 1 / rules.STRUCTURE_RANGE, rules.STRUCTURE_RANGE)
+        weights = related.any(axis=1) * misses**-rules.MISS_POWER * np.sqrt(structure)
     else:  # all but one may be noise; where none stands out, the first is kept
         evidence = np.maximum(unevenness / rules.CLEAR_UNEVENNESS, (gaps / rules.CLEAR_GAP) ** 2)
         weights = np.eye(len(found))[np.maximum(evidence, 1).argmax()]
@@ -76,7 +76,7 @@ def _shape(distances: Array, count: int) -> Shape:
 
 
 def _relations(work: Workspace, found: Sequence[Nearest], has_content: Array) -> tuple[Array, Array]:
-    """At [a, b]: whether two descriptors share more neighbours than by chance, and how much of b's nearest a finds.
+    """At [a, b]: whether two descriptors share more neighbours than by chance, and how often a finds b's nearest.
 
     Both are judged on the sampled items that have content in both.
     """
@@ -94,11 +94,11 @@ def _relations(work: Workspace, found: Sequence[Nearest], has_content: Array) ->
 
 
 def _agreement(found: Sequence[Nearest], depth: int, positions: Array) -> Array:
-    """At [item, 0, a, b], the neighbours that a and b share; at [item, 1, a, b], how much of b's nearest a finds."""
+    """At [item, 0, a, b], the neighbours that a and b share; at [item, 1, a, b], whether a finds b's nearest."""
     lists = [one.neighbors.take(positions, axis=0)[:, 1 : depth + 1] for one in found]
     measures = np.zeros((len(positions), 2, len(found), len(found)), np.float32)
     for a, b in np.ndindex(len(found), len(found)):
         places = places_in(lists[a], lists[b], len(found[0].neighbors))
         measures[:, 0, a, b] = (places < depth).sum(axis=1)
-        measures[:, 1, a, b] = (places[:, : rules.MATCHES] < min(rules.NEAR, depth)).sum(axis=1) / rules.MATCHES
+        measures[:, 1, a, b] = (places[:, :1] < min(rules.NEAR, depth)).any(axis=1)
     return measures

@@ -17,7 +17,7 @@ from mtl.errors import InputError
 from mtl.inputs.checks import checked_array, descriptors_in
 from mtl.model import Array, Lists, Pins, Space, Table, spans
 from mtl.pins.stage import Counting, Ranker, blend, blend_new, sample_mates
-from mtl.pipeline.ranking import Ranking, nearest_new, rank, rank_new, search
+from mtl.pipeline.ranking import Ranking, continued_new, nearest_new, rank, rank_new, search
 from mtl.runtime.workspace import RunStage, Workspace, compute_rows
 
 NEW_ITEM_BLOCK = 1024
@@ -82,10 +82,12 @@ def rank_new_items(
 
     def rank_rows(rows: slice) -> tuple[Array, Array]:
         own = [values[rows] for values in points]
-        initial = nearest_new(built.ranking, own, size)
+        initial = nearest_new(built.ranking, own)
         lists = rank_new(built.ranking, own, config.rerank, initial)
         if built.ranker:
             lists = blend_new(built.ranker, lists, initial, built.ranking.initial)
+        if size and size > lists.neighbors.shape[1]:
+            lists = continued_new(built.ranking, lists, own, config.rerank, size)
         return lists.neighbors[:], lists.scores[:]
 
     blocks = [compute_rows(rank_rows, rows) for rows in spans(len(points[0]), NEW_ITEM_BLOCK)]

@@ -6,11 +6,9 @@ from math import ceil
 import numpy as np
 
 from mtl.fusion.stage import fuse_new
-from mtl.kernels.places import places_in
-from mtl.model import Array, Nearest, Space
-from mtl.pipeline.ranking import Ranking
+from mtl.model import Array, Lists, Nearest, Space
+from mtl.pipeline.ranking import Ranking, by_distance, continued
 from mtl.search.nearest import Searchable, nearest, prepared
-from mtl.search.stage import closeness
 
 MOST_GROWTH = 2
 
@@ -21,17 +19,14 @@ def joint_size(size: int, gallery: int, queries: int) -> int:
 
 
 def gallery_only(neighbors: Array, scores: Array, gallery: int, size: int) -> tuple[Array, Array]:
-    """The first `size` entries of each list that are below `gallery`, padded with -1 and a score of 0."""
+    """The first `size` entries of each list that are below `gallery`, padded with -1."""
     first = np.argsort(neighbors >= gallery, axis=1, kind="stable")[:, :size]
     neighbors, scores = (np.take_along_axis(table, first, axis=1) for table in (neighbors, scores))
-    return np.where(neighbors < gallery, neighbors, -1), np.where(neighbors < gallery, scores, 0)
+    return np.where(neighbors < gallery, neighbors, -1), scores
 
 
-def fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: Ranking, by_distance: bool) -> None:
-    """Replace padding by the nearest gallery rows that a list lacks. `spaces` hold the gallery, then the queries.
-
-    They keep the score of 0, unless lists are `by_distance` throughout.
-    """
+def fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: Ranking) -> None:
+    """Replace padding by the nearest gallery rows that a list lacks. `spaces` hold the gallery, then the queries."""
     (short,), size = np.nonzero(neighbors[:, -1] < 0), neighbors.shape[1]
     if not len(short):
         return
@@ -40,10 +35,5 @@ def fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: R
         items = Searchable(Space(prepared(space.values[:gallery], space.metric), space.metric), gallery)
         found.append(Nearest(*nearest(prepared(space.values[gallery:][short], space.metric), items, size)))
     plain = fuse_new(found, ranking.mixture, None, gallery) if ranking.mixture else found[0]
-    is_listed = places_in(neighbors[short] % (gallery + 1), plain.neighbors[:], gallery + 1) < size
-    is_gap = neighbors[short] < 0
-    is_taken = ~is_listed & (np.cumsum(~is_listed, axis=1) <= is_gap.sum(axis=1, keepdims=True))
-    rows, places = np.nonzero(is_gap)
-    neighbors[short[rows], places] = plain.neighbors[:][is_taken]
-    if by_distance:
-        scores[short[rows], places] = np.minimum(closeness(plain.distances[:][is_taken]), 1)
+    full = continued(Lists(neighbors[short], scores[short]), by_distance(plain), gallery)
+    neighbors[short], scores[short] = full.neighbors[:], full.scores[:]

@@ -13,6 +13,7 @@ from mtl.correlation_graph.rank import rank_by_graph, rank_new_by_graph
 from mtl.correlation_graph.results import Components, Graph, Sweep
 from mtl.fusion.mixture import Mixture
 from mtl.fusion.stage import fuse, fuse_new
+from mtl.kernels.places import places_in, take_places
 from mtl.model import Array, Lists, Measure, Nearest, Searched, Space, Table
 from mtl.pipeline.metric_advice import advise_on_metric
 from mtl.runtime.workspace import RunStage
@@ -93,19 +94,39 @@ def nearest_new(ranking: Ranking, features: Sequence[Array], size: int | None = 
 
 
 def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank, initial: Nearest | None = None) -> Lists:
-    """Final lists for items outside the collection. `initial` spares their search, or makes the lists longer."""
+    """Final lists for items outside the collection. `initial` spares their search."""
     searched, order = ranking.searched, ranking.searched[0].order
     initial = initial or nearest_new(ranking, features)
     if settings.method == "auto":
         return rank_new_by_walks(initial, ranking.initial, ranking.lists, _measure(searched, ranking.mixture))
     if ranking.graph is None or ranking.components is None:
-        return Lists(initial.neighbors, closeness(initial.distances[:]))
+        return by_distance(initial)
     space, lists = _graph_space(searched, ranking.initial), initial.neighbors[:]
     own = np.arange(len(lists), dtype=np.int32)[:, None] + len(order.rows)
     points, with_own = prepared(features[0], space.metric), np.hstack([own, lists[:, :-1]])
     levels = levels_of_new(ranking.graph, space, ranking.initial.neighbors, settings.correlation, points, with_own)
     levels = np.pad(levels[:, 1:], ((0, 0), (0, 1)))
     return rank_new_by_graph(lists, levels, ranking.graph, ranking.components, order.rows)
+
+
+def continued_new(ranking: Ranking, lists: Lists, features: Sequence[Array], settings: Rerank, size: int) -> Lists:
+    """New items' `lists`, continued by content to a `size` beyond that of stored lists."""
+    initial = nearest_new(ranking, features, size)
+    longer = rank_new(ranking, features, settings, initial) if settings.method == "auto" else by_distance(initial)
+    return continued(lists, longer, len(ranking.lists.neighbors))
+
+
+def by_distance(nearest: Nearest) -> Lists:
+    return Lists(nearest.neighbors, closeness(nearest.distances[:]))
+
+
+def continued(lists: Lists, longer: Lists, count: int) -> Lists:
+    """`lists` without padding (-1), then what they lack of `longer`, to its length. Scores never rise."""
+    own, more = lists.neighbors[:], longer.neighbors[:]
+    is_listed = places_in(own % (count + 1), more, count + 1) < own.shape[1]
+    first = np.argsort(np.hstack([own < 0, is_listed]), axis=1, kind="stable")[:, : more.shape[1]]
+    scores = take_places(np.hstack([lists.scores[:], longer.scores[:]], dtype=np.float32), first)
+    return Lists(take_places(np.hstack([own, more]), first), np.minimum.accumulate(scores, axis=1))
 
 
 def _graph_space(searched: tuple[Searched, ...], initial: Nearest) -> Space:
