@@ -45,7 +45,7 @@ def choose_mixture(work: Workspace, found: Sequence[Nearest]) -> Mixture:
     related, recalled = _relations(work, found, has_content)
     if related.any():
         misses = 1.01 - (recalled * related).sum(axis=1) / np.maximum(related.sum(axis=1), 1)
-        structure = np.clip(unevenness / rules.CLEAR_UNEVENNESS, 1 / rules.STRUCTURE_RANGE, rules.STRUCTURE_RANGE)
+        structure = np.clip(unevenness / rules.CLEAR_UNEVENNESS, *rules.STRUCTURE_RANGE)
         weights = related.any(axis=1) * misses**-rules.MISS_POWER * np.sqrt(structure)
     else:  # all but one may be noise; where none stands out, the first is kept
         evidence = np.maximum(unevenness / rules.CLEAR_UNEVENNESS, (gaps / rules.CLEAR_GAP) ** 2)

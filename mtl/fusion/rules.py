@@ -5,7 +5,7 @@ NEAR, FAR = 8, 32  # the places between which the growth of distances is measure
 MISS_POWER = 3  # of the share of another descriptor's nearest neighbours that one lacks in its first NEAR
 MIN_LIFT, MIN_SIGMAS = 1.25, 4  # over chance, for two descriptors to count as related
 CLEAR_UNEVENNESS, CLEAR_GAP = 0.02, 0.3  # beyond which distances are not those of noise
-STRUCTURE_RANGE = 5  # unevenness counts towards a weight within this factor of the clear one
+STRUCTURE_RANGE = 0.1, 4  # of unevenness over the clear one, as far as it counts towards a weight
 MAX_GROWTH_RATIO = 1.5
 
 # The fused distance
