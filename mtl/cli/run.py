@@ -59,5 +59,5 @@ def _show_plan(plan: dict[str, Any], as_json: bool) -> None:
         return print_json(plan)
     rows = [(s["name"], s["blocks"], megabytes(s["memory"]), megabytes(s["disk"])) for s in plan["stages"]]
     rows.append(("in all", sum(row[1] for row in rows), megabytes(plan["memory"]), megabytes(plan["disk"])))
-    click.echo(f"{plan['items']:,} items, {plan['search']} search. Estimates for a first build:")
+    click.echo(f"{plan['items']:,} items, {plan['pins']:,} pins, {plan['search']} search. Estimates for a first build:")
     print_table(("stage", "blocks", "memory", "disk"), rows)

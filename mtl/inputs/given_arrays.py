@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from mtl.errors import InputError
+from mtl.errors import InputError, MtlError
 from mtl.inputs.checks import check_array
 from mtl.inputs.files import reading
 from mtl.inputs.parts import Header, batch_rows
@@ -70,32 +70,47 @@ class ArrayPart:
         """The caller holds it."""
 
 
-def hash_array(runner: Runner | None, name: str, array: Any) -> str:
-    """Equal values of one type give one hash, whatever holds them."""
+def hash_array(runner: Runner | None, name: str, array: Any) -> tuple[str, Any]:
+    """A hash that does not depend on what holds the values, and the array to read them from.
+
+    A Dask array is computed again when it is read, so each block is then compared with what was hashed.
+    """
     count, width = array.shape
-    step = block_rows(count, 8 * width)
+    step, digest = block_rows(count, 8 * width), partial(_digest, array.dtype)
     if runner and isinstance(array, da.Array):
         if not runner.client and "distributed" in sys.modules and sys.modules["distributed"].futures_of(array):
             raise InputError(f"{name}: is persisted on a cluster; pass that cluster's client as client=")
-        digests = runner.compute(map_rows(runner, array, step, partial(_digest, array.dtype)))
+        digests = runner.compute(map_rows(runner, array, step, digest))
+        expected = da.from_array(np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1), (1, -1))
+        array = _with_each_block(partial(_unchanged, name, digest), array, step, expected)
     else:
-        digests = [_digest(array.dtype, dense(array[rows]), rows) for rows in spans(count, step)]
-    return hashlib.sha256(b"".join([repr((count, width, array.dtype.str)).encode(), *digests])).hexdigest()
+        digests = [digest(dense(array[rows])) for rows in spans(count, step)]
+    return hashlib.sha256(b"".join([repr((count, width, array.dtype.str)).encode(), *digests])).hexdigest(), array
 
 
 def map_rows(runner: Runner, array: da.Array, step: int, task: Callable[[Array, slice], Any]) -> da.Array:
     """`task(values, rows)` for each `step` rows, on the worker that has them."""
-    blocks = array.rechunk((step, -1), method="tasks")
     firsts = da.arange(0, len(array), step, chunks=1)[:, None]
-    call, meta = runner.task(partial(_on_block, task)), np.empty((0, 0))
-    return da.blockwise(
-        call, "ij", blocks, "ij", firsts, "ij", name=unique_name("ingest"), align_arrays=False, meta=meta
-    )
+    return _with_each_block(runner.task(partial(_on_block, task)), array, step, firsts)
+
+
+def _with_each_block(call: Callable[[Any, Array], Any], array: da.Array, step: int, rows: da.Array) -> da.Array:
+    """`call(block, row)` for each `step` rows of the array and each one of `rows`."""
+    blocks, meta = array.rechunk((step, -1), method="tasks"), np.empty((0, 0), array.dtype)
+    sizes = dict(zip("ij", blocks.chunks, strict=True))
+    options: dict[str, Any] = {"name": unique_name("rows"), "align_arrays": False, "adjust_chunks": sizes, "meta": meta}
+    return da.blockwise(call, "ij", blocks, "ij", rows, "ij", **options)
+
+
+def _unchanged(name: str, digest: Callable[[Array], bytes], block: Any, expected: Array) -> Array:
+    if digest(values := dense(block)) != expected.tobytes():
+        raise MtlError(f"{name}: gave other values when it was computed again", "persist() it first")
+    return values
 
 
 def _on_block(task: Callable[[Array, slice], Any], block: Any, first: Array) -> Any:
     return task(dense(block), slice(first.item(), first.item() + block.shape[0]))
 
 
-def _digest(dtype: np.dtype, values: Array, rows: slice) -> bytes:
+def _digest(dtype: np.dtype, values: Array, rows: slice | None = None) -> bytes:
     return xxh3_128_digest(np.ascontiguousarray(values, np.result_type(dtype, values.dtype)).view(np.uint8).data)

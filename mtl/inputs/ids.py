@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +15,7 @@ from mtl.inputs import limits
 from mtl.inputs.checks import Place
 from mtl.inputs.clues import Clues
 from mtl.inputs.parts import Matrix
-from mtl.model import Texts
+from mtl.model import Texts, lots_of, spans
 
 TEXT = pa.large_string()
 # How databases, pandas, JavaScript and spreadsheets write a missing value. R's NA is also a country and a region.
@@ -24,6 +24,7 @@ NULLS = (*SURE_NULLS, "NA")
 ROUNDED = "went through floating point, and may have lost digits; export the column as text or as integers"
 CODE = re.compile(rb"[\w-]+")
 VOCABULARY = 1000
+SLICE_ROWS = 1 << 16
 
 
 def to_texts(column: pa.Array | pa.ChunkedArray) -> Texts:
@@ -37,6 +38,15 @@ def to_texts(column: pa.Array | pa.ChunkedArray) -> Texts:
 def from_texts(texts: Texts) -> pa.ChunkedArray:
     buffers = (pa.py_buffer(np.ascontiguousarray(table[:])) for table in (texts.offsets, texts.data))
     return pa.chunked_array([pa.LargeStringArray.from_buffers(len(texts), *buffers)])
+
+
+def hashes_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """`lots_of`, without a second copy of all the text."""
+    return np.concatenate([np.empty(0, np.uint64), *map(lots_of, _in_slices(column))])
+
+
+def _in_slices(column: pa.Array | pa.ChunkedArray) -> Iterator[Texts]:
+    return (to_texts(column[rows]) for rows in spans(len(column), SLICE_ROWS))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -102,7 +112,7 @@ def without_nulls(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedAr
 
 def unrounded(column: pa.ChunkedArray, place: Place, clues: Clues | None = None, role: str = "") -> pa.ChunkedArray:
     """Undo, or refuse, what a passage through floating point did to a column of whole numbers."""
-    if b"." not in (text := to_texts(column).data[:].tobytes()) and b"+" not in text:
+    if not any(b"." in text or b"+" in text for text in (texts.data[:].tobytes() for texts in _in_slices(column))):
         return column
     if (
         row := first_true(pc.match_substring_regex(column, r"^-?(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"))

@@ -14,22 +14,36 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.files import File
-from mtl.inputs.ids import TEXT, check_ids, check_overlap, clean_ids, encode, find, first_true, from_texts, to_texts
+from mtl.inputs.ids import (
+    TEXT,
+    check_ids,
+    check_overlap,
+    clean_ids,
+    encode,
+    find,
+    first_true,
+    from_texts,
+    hashes_of,
+    to_texts,
+)
 from mtl.inputs.lines import read_lines
-from mtl.inputs.records import Records, read_records, read_table
+from mtl.inputs.records import Records, RoleReader, read_records, read_table
 from mtl.inputs.roles import ITEM_COLUMNS, find_column, names_of
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
-from mtl.model import Catalogue, Table, Texts, lots_of
+from mtl.model import Catalogue, Table, Texts
 from mtl.runtime.workspace import Workspace
 
 log = logging.getLogger("mtl")
 YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+PAIR = ("item", "neighbor")
 NAME_AND_CLASS = r"^(?P<id>.*[^\s])\s*:\s*(?P<label>[^:/\\]*)$"
 
 
 def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[Catalogue, str]:
-    return _read_listing(source, columns)
+    listing = _read_listing(source, columns)
+    pa.default_memory_pool().release_unused()  # or the client would keep it through all later stages
+    return listing
 
 
 def read_items(location: Location, columns: Columns) -> Catalogue:
@@ -68,6 +82,14 @@ def _read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]
     return catalogue_of(found), unordered
 
 
+def check_columns(file: File, key: str, columns: Columns) -> None:
+    """Refuse a file of "items" or of "blocked" pairs whose header lacks a column."""
+    if key == "blocked":
+        RoleReader(file, PAIR, columns, PAIR)
+    elif not _is_udlf(file, columns):
+        RoleReader(file, ITEM_COLUMNS, columns)
+
+
 def _warn_of_spellings(name: str, labels: pa.Array) -> None:
     alike = pc.utf8_lower(pc.utf8_normalize(labels, "NFKD"))
     first = pc.index_in(alike, alike).to_numpy()
@@ -84,7 +106,7 @@ def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
     ids = to_texts(found["id"])
     return Catalogue(
         ids=ids,
-        lots=lots_of(ids),
+        lots=hashes_of(found["id"]),
         titles=to_texts(found["title"]) if "title" in found else None,
         scopes=scopes,
         scope_names=None if scopes is None else to_texts(scope_names),
@@ -158,10 +180,8 @@ def _lists_the_eligible(items: Catalogue) -> bool:
 
 def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Columns) -> Table | None:
     """(item << 32) | neighbor for each pair of known items, ascending."""
-    records = read_records(
-        location, partial(read_table, roles=("item", "neighbor"), columns=columns, required=("neighbor",))
-    )
-    item, neighbor = (find(records.columns[role], from_texts(ids)).astype(np.int64) for role in ("item", "neighbor"))
+    records = read_records(location, partial(read_table, roles=PAIR, columns=columns, required=PAIR))
+    item, neighbor = (find(records.columns[role], from_texts(ids)).astype(np.int64) for role in PAIR)
     known = (item >= 0) & (neighbor >= 0)
     if not known.all():
         words = location.name, len(known) - known.sum(), len(known), records.place(int(known.argmin()))

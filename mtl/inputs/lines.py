@@ -46,7 +46,7 @@ def read_blocks(
 ) -> Iterator[bytes]:
     """Whole lines, for Arrow to parse. With `on_open_quote`, a block that ends within quotes goes on to their end.
 
-    Arrow's own streaming readers would let an open quote swallow the rest of a file, and take zero bytes for text.
+    Arrow's own streaming reader lets an open quote swallow a file's last block without a word, and reads zero bytes.
     """
     with open_text(file) as text:
         for _ in range(skip):

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
 from mtl.inputs.exchange import Exchange, Piece, Split, by_range, gather
-from mtl.inputs.ids import to_texts
+from mtl.inputs.ids import hashes_of
 from mtl.inputs.pin_files import UNNAMED
-from mtl.model import Array, lots_of
+from mtl.model import Array
 from mtl.runtime.workspace import Workspace
 
 
@@ -128,4 +128,4 @@ def _is_unnamed(names: pa.Array) -> pa.Array:
 def _lots(exchange: Exchange, names: pa.Array) -> Piece:
     if pc.any(unnamed := _is_unnamed(names)).as_py():
         names = pc.if_else(unnamed, pc.binary_replace_slice(names, 0, len(UNNAMED), b""), names)
-    return exchange.keep(pa.table({"owner_lots": lots_of(to_texts(names))}))
+    return exchange.keep(pa.table({"owner_lots": hashes_of(names)}))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +15,7 @@ from mtl.errors import InputError
 from mtl.inputs.checks import Place
 from mtl.inputs.clues import Clues
 from mtl.inputs.files import File
-from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, unrounded, without_nulls
+from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, plain_values, unrounded, without_nulls
 from mtl.inputs.numbers import is_list, is_meant_as_number, is_value
 from mtl.inputs.readers import Batch, Reader
 from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
@@ -137,13 +138,19 @@ def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None 
 
 
 def _is_nested(kind: pa.DataType) -> bool:
-    return pa.types.is_nested(kind) and not (is_list(kind) and is_text(kind.value_type))
+    holds_words = is_list(kind) and is_text(plain_values(pa.nulls(0, kind.value_type)).type)
+    return pa.types.is_nested(kind) and not holds_words
+
+
+def _joined_words(lists: pa.Array) -> pa.Array:
+    words = plain_values(lists.flatten()).cast(TEXT)
+    ends = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+    present = np.append(0, np.asarray(words.is_valid()).cumsum())  # one null would make the whole text null
+    return pc.binary_join(pa.LargeListArray.from_arrays(present[ends], words.drop_null()), pa.scalar(", ", TEXT))
 
 
 def _any_text(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
-    """A list of words is joined with commas."""
-    comma = pa.scalar(", ", TEXT)
-    chunks = [pc.binary_join(c.cast(pa.large_list(TEXT)), comma) if is_list(c.type) else c for c in chunks]
+    chunks = [_joined_words(chunk) if is_list(chunk.type) else chunk for chunk in chunks]
     try:
         return as_text(chunks, "")
     except InputError:  # large floats and images are no fault in a column that may go unused

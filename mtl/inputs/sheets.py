@@ -1,6 +1,7 @@
 """Delimited text as spreadsheets save it. Arrow reads the cells; Python's csv explains faults."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -66,6 +67,8 @@ class SheetReader(Reader):
             except pa.ArrowInvalid as error:
                 self._explain()
                 raise InputError(f"{self.name}: cannot be read: {str(error)[:300]}") from None
+            if b'"' in block and max(map(block.rstrip().count, (b"\n", b"\r"))) >= len(table):
+                self._check_long_cells(block)
             batch = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
             if header and not (kept := _differ(batch, header)).all():
                 batch = [column.filter(kept) for column in batch]
@@ -89,6 +92,18 @@ class SheetReader(Reader):
         """Raise for the first line that is malformed."""
         for _ in self._records(strict=True):
             pass
+
+    def _check_long_cells(self, block: bytes) -> None:
+        """Two quotes that were each left open would make one cell of all the lines between them."""
+        reader, line = csv.reader(io.StringIO(block.decode(), ""), delimiter=self.delimiter, strict=True), 0
+        while True:
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > line + 1:
+                    self._explain()
+            line = reader.line_num
 
     def _skip_blank(self, row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.replace(self.delimiter, "").strip() else "skip"

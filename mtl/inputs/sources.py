@@ -128,9 +128,11 @@ def _in_memory(name: str, given: Any) -> Location:
 
 def hashed(location: Location, runner: Runner | None = None) -> Source:
     """Read every byte of a location once, to hash it. A Dask array needs the runner."""
-    if (data := location.data) is not None:
-        digest = tabular.hash_table(data) if location.format == "memory" else hash_array(runner, location.name, data)
-        return Source(location.name, location.format, location.files, "", (), digest)
+    if location.format == "memory":
+        return Source(location.name, location.format, location.files, "", (), tabular.hash_table(location.data))
+    if location.format == "array":
+        digest, array = hash_array(runner, location.name, location.data)
+        return Source(location.name, location.format, (replace(location.files[0], data=array),), "", (), digest)
     if others := location.passed_over:
         log.warning("%s: not reading %d hidden, unfinished or text files: %s", location.name, len(others), others[:12])
     with ThreadPoolExecutor(4) as pool:

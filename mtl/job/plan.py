@@ -2,12 +2,16 @@
 
 import shutil
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from mtl.config import Config
+from mtl.embedding.auto import DIMENSIONS
+from mtl.embedding.fit import wants_side
 from mtl.errors import InputError
 from mtl.inputs.collection import descriptor_shapes
+from mtl.inputs.lazy import tabular
 from mtl.inputs.sources import locate
 from mtl.job.holding import check_outputs
 from mtl.runtime.budget import machine_bytes, on_threads, worker_budget
@@ -18,9 +22,9 @@ from mtl.storage.folder import Folder
 
 # Measured on image features. Structureless data has up to L edges an item.
 EDGES_PER_ITEM = 40
-WALK_BYTES = 4000  # an item, while the default method runs; a quarter stays
-PIN_FILE_BYTES = {"parquet": 6}  # a pin's size in its file
-TEXT_PIN_BYTES = 20
+LIST_BYTES = 4.8  # a neighbour and its score, compressed
+ITEM_BYTES, LINK_BYTES = 250, 60  # on the client: an item while ids are read, a pin while boards are laid out
+PIN_SCRATCH_BYTES, WALK_BYTES = 120, 3000  # on disk while pins are read, and for an item while walks are made
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,13 @@ class Stage:
     disk: int
     on_client: int = 0  # what cannot be split into blocks, on the client
     on_worker: int = 0  # and on each worker
+    scratch: int = 0  # disk that is given back when the stage ends
 
 
 @dataclass(frozen=True)
 class Plan:
     items: int
+    pins: int
     search: str
     stages: list[Stage]
 
@@ -47,7 +53,7 @@ class Plan:
             memory = PROCESS_BYTES + max(stage.on_client, stage.on_worker) + flexible
             stages.append(asdict(stage) | {"memory": memory})
         totals = {"memory": max(stage["memory"] for stage in stages), "disk": read}
-        return {"items": self.items, "search": self.search, "stages": stages, **totals}
+        return {"items": self.items, "pins": self.pins, "search": self.search, "stages": stages, **totals}
 
     def check_memory(self, budget: Budget, one_process: bool) -> None:
         for stage in self.stages:
@@ -58,7 +64,8 @@ class Plan:
     def check_disk(self, root: Folder) -> None:
         if not root.is_local:
             return
-        needed = sum(stage.disk for stage in self.stages)
+        kept = accumulate(stage.disk for stage in self.stages)
+        needed = max(disk + stage.scratch for disk, stage in zip(kept, self.stages, strict=True))
         free = shutil.disk_usage(next(path for path in Path(root.url, "x").parents if path.exists())).free
         if needed > free and needed > free + root.size():  # what is there may all be reused
             raise InputError(
@@ -69,7 +76,9 @@ class Plan:
 
 def dry_run(config: Config) -> dict[str, Any]:
     """What `mtl run --dry-run` shows. It starts no cluster and writes nothing."""
-    plan = make_plan(config)
+    plan, given = make_plan(config), config.input
+    if given.items or given.pins or given.blocked:
+        tabular.check_tables(given)
     budget = worker_budget(config.cluster, plan.items)
     check_outputs(config)
     plan.check_disk(Folder.at(config.output))
@@ -81,41 +90,42 @@ def make_plan(config: Config) -> Plan:
     given, shapes = config.input, descriptor_shapes(config.input)
     count, features = shapes[0][0], shapes[: len(given.features)]
     size, method = min(config.neighbors.size, count), config.rerank.method
-    lists, blocks = 8 * count * size, -(-count // block_rows(count, 4 * size))
+    lists, blocks = int(LIST_BYTES * count * size), -(-count // block_rows(count, 4 * size))
     feature_bytes = sum(rows * width * dtype.itemsize for rows, width, dtype in features)
     exact = all(is_exact(rows, width, config.neighbors.search) for rows, width, _ in features)
-    pins = 0
-    if given.pins:
-        pins = sum(
-            file.size // PIN_FILE_BYTES.get(file.format, TEXT_PIN_BYTES)
-            for file in locate(given.pins, "input.pins").files
-        )
+    pins = tabular.count_rows(locate(given.pins, "input.pins")) if given.pins else 0
     ingest_blocks = sum(-(-rows // block_rows(rows, width * dtype.itemsize)) for rows, width, dtype in shapes)
 
     stages = [
-        Stage("items", 1, 40 * count, on_client=150 * count),
+        Stage("items", 1, 30 * count, on_client=ITEM_BYTES * count),
         Stage("ingest", ingest_blocks, sum(rows * width * dtype.itemsize for rows, width, dtype in shapes)),
     ]
     if given.pins:
-        stages.append(Stage("pins", 1, 12 * pins, on_client=100 * pins))
-    if config.embed.method != "none" and (given.pins or config.embed.method != "auto"):
+        stages.append(Stage("pins", -(-pins // 10**6), 8 * pins, scratch=PIN_SCRATCH_BYTES * pins))
+    if config.embed.method == "auto" and given.pins and features:
+        # The projection is used only if held-out pins gain from it.
+        embedded = sum(4 * rows * min(width, DIMENSIONS) for rows, width, _ in features)
+        stages += [Stage("fit", 1, 0, on_client=LINK_BYTES * pins), Stage("embed", ingest_blocks, embedded)]
+    elif config.embed.method not in ("none", "auto"):
         side = min(count, max((width for _, width, _ in features), default=0))
-        stages += [Stage("side", 1, 8 * pins, on_client=60 * pins)] * bool(given.pins)
+        stages += [Stage("side", 1, 8 * pins, on_client=60 * pins)] * bool(given.pins and wants_side(config.embed))
         stages += [Stage("fit", ingest_blocks, 8 * side**2, on_worker=48 * side**2)]
         stages += [Stage("embed", ingest_blocks, feature_bytes)]
-    copies = feature_bytes if not exact else 2 * feature_bytes * ("cosine" in config.neighbors.metric)
+    copies = feature_bytes * (not exact or method == "auto" or "cosine" in config.neighbors.metric)
     stages.append(Stage("neighbors", blocks * len(shapes), lists * len(shapes) + copies, on_client=30 * count))
+    if len(shapes) > 1:
+        stages.append(Stage("fuse", blocks, lists))
     if method == "correlation-graph":
         edges, k = count * min(size, EDGES_PER_ITEM), config.rerank.paper_k
         stages += [
-            Stage("graph", blocks, count * (12 * k + 2 * size) + 6 * edges, on_worker=16 * count),
-            Stage("components", -(-blocks // 2), 70 * count, on_client=300 * count),
+            Stage("graph", blocks, 9 * count * k + 5 * edges, on_worker=16 * count),
+            Stage("components", -(-blocks // 2), 20 * count, on_client=300 * count),
         ]
-    walks = count * min(WALK_BYTES, 40 * count) * (method == "auto")
-    stages.append(Stage("rerank", blocks, lists + walks, on_worker=100 * count))
+    walks = WALK_BYTES * count * (method == "auto")
+    stages.append(Stage("rerank", blocks, lists, on_worker=100 * count, scratch=walks))
     if given.pins and config.rerank.uses_pins:
-        stages.append(Stage("blend", blocks, lists + 16 * pins, on_client=60 * pins, on_worker=16 * pins))
-    return Plan(count, "exact" if exact else "approximate", stages)
+        stages.append(Stage("blend", blocks, lists + 150 * count, LINK_BYTES * pins, scratch=600 * count + 16 * pins))
+    return Plan(count, pins, "exact" if exact else "approximate", stages)
 
 
 def _refuse(stage: Stage, needed: int, available: int, where: str, advice: str) -> None:

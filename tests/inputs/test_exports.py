@@ -249,6 +249,15 @@ def test_new_items_are_matched_by_name(convert):
     assert features_by_name(X, names) is X
 
 
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+def test_tags_are_joined(kind, folder):
+    frame = pl.DataFrame({"tags": [["x", None, "y"], None, [], ["z"]]}).cast(pl.List(kind))
+    frame.write_parquet("x.parquet")
+    frame.write_ipc("x.arrow")
+    for name in "x.parquet", "x.arrow":
+        assert read_columns(name, ["tags"]).columns["tags"].to_pylist() == ["x, y", "", "", "z"]
+
+
 def test_every_column_as_text(folder):
     frame = pd.DataFrame(
         {"Name": ["cup", None], "price": [1e30, 2.5], "v": [[1], [2]], "tags": [["x", "y"], []]}, index=["a", "b"]

@@ -115,6 +115,12 @@ def test_a_scheduler_is_never_sent_the_array_and_a_dask_array_stays_there(folder
     assert 0 < max(sizes) < wide.nbytes / 20
 
 
+def test_a_dask_array_that_changes_after_it_was_hashed_is_not_stored(collect):
+    drifting = da.from_array(X).map_blocks(lambda block: block + np.random.default_rng().random(), dtype="f4")
+    with pytest.raises(mtl.MtlError, match="gave other values when it was computed again"):
+        collect(features=drifting)
+
+
 def test_a_sparse_matrix_is_made_dense_a_block_at_a_time(folder):
     matrix = sparse.random_array((20_000, 5000), density=0.001, dtype="f4", rng=0)
     with open_runner(Cluster(memory="600MB")) as runner:

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -82,6 +83,7 @@ def test_a_quoted_line_break_survives_any_block_edge(write, monkeypatch):
         ("id,label\na,x\n,y\n", "line 3: the id is empty"),
         ("id,label\na,x,y\n", "line 2: has 3 cells, not 2"),
         ('id,note\na,"x\nb,y\n', "line 2: a quote is not closed"),
+        ('id,note\na,"x\nb,y\nc,"z\n', "line 2: a quote is not closed"),
         ("id,eligible\na,maybe\n", "line 2: eligible is 'maybe'"),
         ("id,label\na,café\n".encode("cp1252"), "line 2: is not UTF-8"),
         ("id,label\na,b\n".encode("utf-16"), "line 1: .*not UTF-8"),
@@ -90,6 +92,12 @@ def test_a_quoted_line_break_survives_any_block_edge(write, monkeypatch):
 def test_bad_items_are_placed(content, message, write):
     with pytest.raises(InputError, match=f"items.csv.*{message}"):
         read_items(locate(write("items.csv", content)), Columns())
+
+
+def test_arrow_alone_would_let_an_open_quote_swallow_rows():
+    """Once this fails, `lines.read_blocks` can give way to Arrow's streaming reader."""
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    assert len(pyarrow.csv.open_csv(pa.BufferReader(b'id,note\na,"x\nb,y\n'), parse_options=options).read_all()) == 1
 
 
 def test_udlf_lists_and_classes_serve_as_items(write):
