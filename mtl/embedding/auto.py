@@ -1,26 +1,25 @@
-"""The default projection: the directions on which items that are pinned together agree, if held-out items gain."""
+"""The default projection: learned from a sample of items and their mates, and used if held-out items gain by it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, qr
 from scipy.sparse import csr_array
 
+from mtl.embedding.agreement import REDUCED, Coordinates, agreeing_axes
 from mtl.embedding.eigen import with_fixed_signs
 from mtl.embedding.holdout import gaps_between
 from mtl.embedding.projection import Projection
 from mtl.kernels.distance import unit_rows
 from mtl.kernels.lots import mixed, uniform
-from mtl.model import Array, Measure, Space, spans
+from mtl.model import Array, Space, spans
 
 SAMPLE_ITEMS, SAMPLE_VALUES = 16_384, 2**24  # items whose mates are read; feature values of those and their mates
-MATES, LEARNED_MATES = 16, 8
-DIMENSIONS, WIDEST, REDUCED = 128, 512, 384  # wider features are first reduced to their principal components
-RIDGE = 0.3
-CONTENT_SHARE, LABEL_SHARE = 0.25, 0.25  # of the projection's variance; of the affinity
-HELD_SHARE, QUERIES, GALLERY, TOP = 0.2, 1000, 8192, 25
-FEWEST_QUERIES, OVER_CHANCE, OVER_FEATURES = 20, 3.0, 2.0  # the last two are standard errors
+TYPICAL_ITEMS = 4096
+MATES = 16
+FEWEST_DIMENSIONS = 128
+HELD_SHARE, QUERIES, GALLERY, TOP = 0.3, 1500, 6000, 25
+FEWEST_QUERIES, OVER_CHANCE, OVER_FEATURES = 30, 4.0, 1.0  # the last two are standard errors
 COPIES = 30  # of a row, which make it a placeholder
 
 
@@ -39,9 +38,10 @@ class Sample:
     labels: Array | None
     mates: Array  # for each row: places in `rows`, padded with -1
     affinities: Array
+    typical: Array  # rows drawn without regard to pins
 
     @classmethod
-    def of(cls, found: Mates, lots: Array, labels: Array | None, width: int) -> "Sample":
+    def of(cls, found: Mates, lots: Array, labels: Array | None, width: int, seed: int) -> "Sample":
         """The first items, as many as fit with their mates."""
         table = np.column_stack([found.items, found.mates])[found.mates[:, 0] >= 0]
         affinities = found.affinities[found.mates[:, 0] >= 0]
@@ -53,127 +53,79 @@ class Sample:
         mates, values = np.full((len(rows), MATES), -1), np.zeros((len(rows), MATES), np.float32)
         kept = table[:, 0] >= 0
         mates[table[kept, 0]], values[table[kept, 0]] = table[kept, 1:], affinities[kept]
-        return cls(rows, lots[rows], None if labels is None else labels[rows], mates, values)
+        typical = np.argsort(mixed(lots, seed))[: min(TYPICAL_ITEMS, SAMPLE_VALUES // (4 * width))]
+        return cls(rows, lots[rows], None if labels is None else labels[rows], mates, values, typical)
 
-    def graph(self, width: int, among: Array) -> csr_array:
-        """The affinities to each row's first `width` mates, where both rows are `among` some."""
-        mates = self.mates[:, :width]
+    def graph(self, among: Array) -> csr_array:
+        """The affinities between rows that are both `among` some."""
+        mates = self.mates
         pairs = np.nonzero((mates >= 0) & among[:, None] & among[mates])
         return csr_array((self.affinities[pairs], (pairs[0], mates[pairs])), shape=(len(mates),) * 2)
 
 
-def learn_from_mates(space: Space, sample: Sample, dimensions: int, seed: int) -> Projection:
-    """A fifth of the items are held out with their pins and labels, as if new, and look for their mates."""
-    if len(sample.rows) < FEWEST_QUERIES:
-        return Projection(space.metric, facts={"reason": "too few pairs of items are pinned together"})
-    x, origin, is_real = _read(space, sample.rows)
-    is_held = uniform(mixed(sample.lots, seed)) < HELD_SHARE
-    truth = sample.graph(MATES, is_real)[:, :GALLERY]
-    queries = np.flatnonzero((is_held & (np.diff(truth.indptr) > 0))[:GALLERY])[:QUERIES]
-    if len(queries) < FEWEST_QUERIES or not sample.graph(LEARNED_MATES, is_real & ~is_held).nnz:
-        return Projection(space.metric, facts={"reason": "too few pairs of items are pinned together"})
+class Recalls(NamedTuple):
+    hits: Array  # the share of each query's affinity that its nearest rows hold
+    excess: Array  # and that, less what those rows would hold by their popularity alone
 
-    problem, measure = Problem.of(x, seed), "cosine" if space.metric == "cosine" else "euclidean"
-    before = _recalls(x[:GALLERY] + origin.astype(np.float32) * (measure == "cosine"), space.metric, queries, truth)
+
+def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: int) -> Projection:
+    """Some of the items are held out with their pins and labels, as if new, and look for their mates."""
+    too_few = Projection(space.metric, facts={"reason": "too few pairs of items are pinned together"})
+    if len(sample.rows) < FEWEST_QUERIES:
+        return too_few
+    coordinates = Coordinates.of(_prepared(space.values.take(sample.typical, axis=0), space.metric), seed)
+    x, gallery, is_real = _read(space, sample.rows, coordinates)
+    is_held = uniform(mixed(sample.lots, seed + 1)) < HELD_SHARE
+    whole, known = sample.graph(is_real), sample.graph(is_real & ~is_held)
+    truth = whole[:, :GALLERY]
+    queries = np.flatnonzero((is_held & (np.diff(truth.indptr) > 0))[:GALLERY])[:QUERIES]
+    if len(queries) < FEWEST_QUERIES or not known.nnz:
+        return too_few
+
+    width = int(np.clip(gallery.shape[1] // 3, FEWEST_DIMENSIONS, REDUCED)) if dimensions == "auto" else int(dimensions)
+    angular, own = space.metric == "cosine", coordinates.metric
     choices: dict[str, Array | None] = {"pins": None}
     if sample.labels is not None and len(np.unique(sample.labels[sample.labels >= 0])) > 1:
         choices["pins and labels"] = sample.labels
     found = {}
     for name, labels in choices.items():
-        axes, centre = problem.solve(sample, is_real & ~is_held, labels, dimensions)
-        found[name] = _recalls((problem.x[:GALLERY] - centre) @ axes.astype(np.float32), measure, queries, truth)
+        axes, centre = agreeing_axes(x, known, labels, own, width)
+        z = (x[:GALLERY] - centre) @ axes.astype(np.float32)
+        found[name] = _recalls(z, "cosine" if angular else "euclidean", queries, truth)
     name = max(found, key=lambda name: found[name].excess.sum())
-    after = found[name]
-    held_out = {"features": round(float(before.hits.mean()), 4), "embedding": round(float(after.hits.mean()), 4)}
-    facts = {"held_out_mates": held_out}
+    before, after = _recalls(gallery, space.metric, queries, truth), found[name]
+    facts = {"held_out_mates": {"features": float(before.hits.mean()), "embedding": float(after.hits.mean())}}
     if _standard_errors(after.excess) < OVER_CHANCE or _standard_errors(after.excess - before.excess) < OVER_FEATURES:
         return Projection(space.metric, facts={"reason": "held-out items gained nothing clear from one", **facts})
 
-    axes, centre = problem.solve(sample, is_real, choices[name], dimensions)
-    components = np.ascontiguousarray(with_fixed_signs(problem.basis @ axes).T)
-    origin, labels = origin + problem.inverse @ centre, choices[name]
+    labels = choices[name]
+    axes, origin = coordinates.in_features(*agreeing_axes(x, whole, labels, own, width))
+    components = np.ascontiguousarray(with_fixed_signs(axes).T)
     trained = None if labels is None else np.sort(sample.lots[labels >= 0])
-    return Projection(space.metric, name, components, origin, facts=facts, angular=measure == "cosine", trained=trained)
+    return Projection(space.metric, name, components, origin, facts=facts, angular=angular, trained=trained)
 
 
-@dataclass(frozen=True)
-class Problem:
-    """The sample in coordinates whose ridge is the identity: `x = features @ basis`, and back by `inverse`."""
-
-    x: Array
-    basis: Array
-    inverse: Array
-
-    @classmethod
-    def of(cls, x: Array, seed: int) -> "Problem":
-        # Loud columns are scaled down to the median. Quiet ones are not scaled up, which would inflate rare words.
-        spread = x.std(axis=0, dtype=np.float64)
-        spread = np.maximum(spread, np.median(spread[spread > 0]) if spread.any() else 1)
-        x = x / spread.astype(np.float32)
-        if x.shape[1] <= WIDEST:
-            return cls(x, np.diag(1 / spread), np.diag(spread))
-        axes = np.random.default_rng(seed).standard_normal((x.shape[1], REDUCED), np.float32)
-        for _ in range(2):
-            axes = qr(x.T @ (x @ axes), mode="economic")[0]
-        return cls(x @ axes, axes / spread[:, None], axes * spread[:, None])
-
-    def solve(self, sample: Sample, among: Array, labels: Array | None, dimensions: int) -> tuple[Array, Array]:
-        """The axes and the centre that some of the rows teach."""
-        graph = sample.graph(LEARNED_MATES, among)
-        mass = (graph.sum(axis=0) + graph.sum(axis=1)) / 2
-        centre = mass @ self.x / mass.sum()
-        x, identity = self.x - centre, np.eye(len(centre))
-        agreement = (x.T @ (graph @ x)).astype(np.float64)
-        agreement = (agreement + agreement.T) / 2
-        if labels is not None:
-            agreement += LABEL_SHARE * (_between_classes(x, labels, mass) - agreement)
-        x *= np.sqrt(mass)[:, None]
-        total = (x.T @ x).astype(np.float64) + 1e-12 * identity
-        values, axes = eigh(agreement, total + RIDGE * total.trace() / len(total) * identity)
-
-        # Pins may be coarser than "related", so the features' own distances keep a share.
-        learned, own = (axes * np.maximum(values, 0)) @ axes.T, self.inverse.T @ self.inverse
-        metric = CONTENT_SHARE * own / (own * total).sum()
-        metric += (1 - CONTENT_SHARE) * learned / max((learned * total).sum(), 1e-30)
-        root = cholesky(mass.sum() * (metric + 1e-12 * metric.trace() * identity), lower=True)
-        return root @ eigh(root.T @ total @ root, driver="evd")[1][:, ::-1][:, :dimensions], centre
+def _prepared(values: Array, metric: str) -> Array:
+    return unit_rows(values) if metric == "cosine" else values.astype(np.float64)
 
 
-def _between_classes(x: Array, labels: Array, mass: Array) -> Array:
-    """The agreement that would follow if each labelled row's mates were all of its class."""
-    rows = np.flatnonzero((labels >= 0) & (mass > 0))
-    classes = np.unique(labels[rows], return_inverse=True)[1]
-    members = csr_array((mass[rows], (classes, rows)), shape=(classes.max(initial=0) + 1, len(x)))
-    sums, totals = (members @ x).astype(np.float64), np.maximum(members.sum(axis=1), 1e-30)
-    return (sums.T / totals) @ sums * (mass.sum() / totals.sum())
-
-
-def _read(space: Space, rows: Array) -> tuple[Array, Array, Array]:
-    """The rows less their mean as float32, that mean, and which rows are no placeholder."""
-    values = space.values.take(rows, axis=0)
-    strips = list(spans(len(rows), 2**18 // values.shape[1] + 1))
-    x, sums = (
-        np.empty(values.shape, np.float32),
-        values @ np.sqrt(np.arange(2, values.shape[1] + 2, dtype=values.dtype)),
-    )
-    _, kinds, copies = np.unique(sums, return_inverse=True, return_counts=True)
+def _read(space: Space, rows: Array, coordinates: Coordinates) -> tuple[Array, Array, Array]:
+    """The rows in those coordinates; the first of them as features; and which are no placeholder."""
+    values, parts, gallery, sums = space.values.take(rows, axis=0), [], [], []
+    scrambled = np.sqrt(np.arange(2, values.shape[1] + 2))
+    offset, unit = (0, 1) if space.metric == "cosine" else (coordinates.origin, coordinates.spread.max())
+    for strip in spans(len(rows), 2**17 // values.shape[1] + 1):
+        features = _prepared(values[strip], space.metric)
+        parts.append(coordinates.apply(features))
+        gallery.append(((features[: max(GALLERY - strip.start, 0)] - offset) / unit).astype(np.float32))
+        sums.append((features * scrambled).sum(axis=1))
+    _, kinds, copies = np.unique(np.concatenate(sums), return_inverse=True, return_counts=True)
     is_real = (copies[kinds] < COPIES) & values.any(axis=1) | (values.shape[1] < 8)
-    first = None
-    for strip in strips:
-        part = unit_rows(values[strip]) if space.metric == "cosine" else values[strip].astype(np.float64)
-        first = part.mean(axis=0) if first is None else first
-        x[strip] = part - first
-    mean = x.mean(axis=0, dtype=np.float64)
-    x -= mean
-    return x, first + mean, is_real
+    del values
+    return np.concatenate(parts), np.concatenate(gallery), is_real
 
 
-class _Recalls(NamedTuple):
-    hits: Array  # the share of each query's affinity that its nearest rows hold
-    excess: Array  # and that, less what those rows would hold by their popularity alone
-
-
-def _recalls(x: Array, metric: Measure | str, queries: Array, truth: csr_array) -> _Recalls:
+def _recalls(x: Array, metric: str, queries: Array, truth: csr_array) -> Recalls:
     x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30) if metric == "cosine" else x
     shares = csr_array(truth / np.maximum(truth.sum(axis=1), 1e-30)[:, None])
     chances, hits, chance = shares.sum(axis=0) / shares.sum(), [], []
@@ -183,7 +135,7 @@ def _recalls(x: Array, metric: Measure | str, queries: Array, truth: csr_array) 
         found = np.argpartition(gaps, TOP, axis=1)[:, :TOP]
         hits.append(np.take_along_axis(shares[part].toarray(), found, axis=1).sum(axis=1))
         chance.append(chances[found].sum(axis=1))
-    return _Recalls(np.concatenate(hits), np.concatenate(hits) - np.concatenate(chance))
+    return Recalls(np.concatenate(hits), np.concatenate(hits) - np.concatenate(chance))
 
 
 def _standard_errors(values: Array) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mtl.config import Embed
-from mtl.embedding.auto import DIMENSIONS, Mates, Sample, learn_from_mates
+from mtl.embedding.auto import Mates, Sample, learn_from_mates
 from mtl.embedding.learn import Evidence, learn
 from mtl.embedding.projection import Projection
 from mtl.embedding.refit import provenance_of
@@ -72,8 +72,7 @@ def fit_to_mates(
     lots: Table,
 ) -> Projection:
     """By the default method, which may answer that there is none."""
-    sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1])
-    dimensions = DIMENSIONS if isinstance(settings.dimensions, str) else settings.dimensions
-    projection = work.runner.call(partial(learn_from_mates, space, sample, dimensions, seed))
+    sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1], seed)
+    projection = work.runner.call(partial(learn_from_mates, space, sample, settings.dimensions, seed))
     log.info("embedding: %s", projection.summary)
     return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))

@@ -14,7 +14,7 @@ from mtl.runtime.halo import gather
 from mtl.runtime.workspace import Workspace, compute_rows
 
 MATES = 64
-MAX_VISITS = 2**15  # members of boards read for one item; its first users by hash stand for all
+MAX_VISITS = 2**14  # members of boards read for one item; its first users by hash stand for all
 HISTORY_SHARE = 0.3  # what a user's history counts beside a board
 SHRINKAGE = 0.2  # of the mean strength: keeps two rare items from looking as close as two proven ones
 NO_FOLD = -1
@@ -24,6 +24,8 @@ WEIGHT, ON_BOARDS, ON_SMALL_BOARDS, IN_HISTORIES = range(4)
 SUMS = 4
 AFFINITY, PROVEN = SUMS, SUMS + 1  # beside the sums, for a pair
 PAIR_VALUES = SUMS + 2
+PINS = SUMS  # beside the sums, for an item: the weight of its pins, of which a user gives at most BOARDS_PER_USER
+BOARDS_PER_USER = 10
 _USERS, _LAST_USER, _BEST = SUMS, SUMS + 1, SUMS + 2
 _TALLY = _BEST + SUMS
 
@@ -71,24 +73,28 @@ class Counter:
 
 @kernel
 def item_sums(links: Links, fold: int) -> tuple[Array, Array]:
-    """Each item's number of users outside a fold, and its sums over them."""
+    """Each item's number of users outside a fold, and its sums and PINS over them."""
     tallies = np.zeros((len(links.starts) - 1, _TALLY), np.float32)
+    sums = np.zeros((len(tallies), SUMS + 1), np.float32)
     for item in range(len(tallies)):
-        last, turn = -1, np.float32(0)
+        last, turn, repeats = -1, np.float32(0), 0
         for entry in range(links.starts[item], links.starts[item + 1]):
             facts = links.facts[links.boards[entry]]
             if facts[FOLD] != fold:
                 turn += np.float32(facts[USER] != last)
-                last = facts[USER]
+                last, repeats = facts[USER], repeats * (facts[USER] == last) + 1
                 _add(tallies, item, turn, links.own_weights[entry], _factors(facts))
-    return tallies[:, _USERS].copy(), tallies[:, :SUMS].copy()
+                sums[item, PINS] += links.own_weights[entry] * facts[IS_BOARD] * (repeats <= BOARDS_PER_USER)
+        for column in range(SUMS):
+            sums[item, column] = tallies[item, column]
+    return tallies[:, _USERS].copy(), sums
 
 
 @kernel
 def _find_mates(items: Array, links: Links, sums: Array, names: Array, totals: Totals) -> tuple[Array, Array]:
     mates = np.full((len(items), MATES), -1, np.int32)
     values = np.zeros((len(items), PAIR_VALUES, MATES), np.float32)
-    capacity = MAX_VISITS + WHOLE_BOARD + 2
+    capacity = min(MAX_VISITS + WHOLE_BOARD, len(sums)) + 3
     slots, found = np.zeros(len(sums), np.int32), np.empty(capacity, np.int32)
     tallies = np.zeros((capacity, _TALLY), np.float32)
     keys, ties, scratch = np.empty(capacity), np.empty(capacity, np.int64), new_scratch(capacity)

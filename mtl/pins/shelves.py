@@ -7,12 +7,14 @@ import numpy as np
 from mtl.kernels.jit import kernel
 from mtl.kernels.select import sort_smallest
 from mtl.model import Array
+from mtl.pins.mates import pair_lot
 from mtl.pins.network import Network, corrections
 from mtl.pins.signals import (
     CANDIDATES,
     CONTENT,
     CONTENT_PRIOR,
     LIKENESS,
+    POPULARITY,
     PRIOR,
     SIGNALS,
     THEIRS,
@@ -21,7 +23,6 @@ from mtl.pins.signals import (
     describe,
     new_space,
     take_logs,
-    tie_lot,
 )
 
 TOP, CLOSEST = 10, 5
@@ -32,14 +33,14 @@ class Shelf(NamedTuple):
     best_sellers: float  # the log of what their chances are divided by
     popularity: float  # the power of its users, plus `Pinning.usual`, that any chance is divided by
     lift: float  # if not 0, the list is by content, whose scores the best chance raises by this share
-    closest: float  # places of the first ten that an item without pins keeps for its closest by content
+    closest: float  # over 1 + an item's users: the places in its first ten that its CLOSEST by content keep
     unproven: int  # the most best-sellers in the first ten that neither content nor a proven pair explains
 
 
 SHELVES = {
-    "related": Shelf(0.7, 0.1, 0.0, CLOSEST, 4),
-    "similar": Shelf(0.7, 0.5, 1.0, 0, TOP),
-    "together": Shelf(0.0, 0.0, 0.0, 0, TOP),
+    "related": Shelf(0.6, 0.1, 0.0, 16.0, 7),
+    "similar": Shelf(0.7, 0.5, 1.0, 0.0, TOP),
+    "together": Shelf(0.0, 0.0, 0.0, 0.0, TOP),
 }
 
 
@@ -56,22 +57,25 @@ def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, mar
     count, length = around.queries.content.shape
     neighbors, scores = np.empty((count, length), np.int32), np.empty((count, length), np.float32)
     space, is_listed = new_space(around), np.zeros(len(around.lots), np.bool_)
-    signals, keys, ties = space.signals, space.keys, space.ties
-    logs, (inner, learned) = np.empty((SIGNALS, CANDIDATES), np.float32), np.zeros((2, CANDIDATES), np.float32)
+    candidates, signals, keys, ties = space.candidates, space.signals, space.keys, space.ties
+    queries, lots, names = around.queries, around.lots, around.names
+    logs = np.empty((SIGNALS, CANDIDATES), np.float32)
+    inner, learned = np.empty(CANDIDATES, np.float32), np.zeros(CANDIDATES, np.float32)
     discounts = np.full(len(around.lots), np.nan, np.float32)
     for row in range(count):
         size, kept = describe(around, row, space), 0
+        own_lot = lots[queries.items[row]] if queries.items[row] >= 0 else np.uint32(0)
         if trust:
             take_logs(signals, size, logs)
             corrections(network, logs, size, inner, learned)
         for column in range(size):
-            item, by_content = space.candidates[column], signals[CONTENT, column]
+            item, by_content = candidates[column], signals[CONTENT, column]
             if by_content == 0 and (shelf.lift or not (trust or signals[PRIOR, column])):
                 continue
             if np.isnan(discounts[item]):
-                discounts[item] = _discount(signals[THEIRS + USERS, column], shelf, marks) ** trust
+                discounts[item] = _discount(signals[THEIRS + POPULARITY, column], shelf, marks) ** trust
             odds = (signals[PRIOR, column] + np.float32(1e-5)) * np.exp(np.float32(trust) * learned[column])
-            keys[kept], ties[kept] = -odds / (1 + odds) * discounts[item], tie_lot(around, row, item) << 32 | column
+            keys[kept], ties[kept] = -odds / (1 + odds) * discounts[item], pair_lot(own_lot, lots[item]) << 32 | column
             kept += 1
         if shelf.lift and kept:
             best = keys[:kept].min() - 1e-30
@@ -81,21 +85,21 @@ def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, mar
                 keys[place] = -likeness * (1 + shelf.lift * keys[place] / best) / (1 + shelf.lift)
         sort_smallest(keys, ties, kept, kept, space.sorting)
         _limit_best_sellers(keys[:kept], ties, signals, marks[1], shelf.unproven if trust else TOP)
-        closest = round(shelf.closest * CLOSEST / (CLOSEST + around.queries.traits[row, USERS]))
+        closest = min(round(shelf.closest / (1 + queries.traits[row, USERS])), CLOSEST)
         _keep_closest(keys[:kept], ties, signals[CONTENT], closest)
 
         kept = min(kept, length)
         for place in range(kept):
-            neighbors[row, place], scores[row, place] = space.candidates[ties[place] & 0xFFFFFFFF], -keys[place]
+            neighbors[row, place], scores[row, place] = candidates[ties[place] & 0xFFFFFFFF], -keys[place]
             is_listed[neighbors[row, place]] = True
         last, filled = scores[row, kept - 1] if kept else 0.0, kept
-        for item in around.queries.content[row]:
+        for item in queries.content[row]:
             if filled < length and not is_listed[item]:
                 neighbors[row, filled], scores[row, filled] = item, last * kept / (filled + 1)
                 filled += 1
         for place in range(length):
             is_listed[neighbors[row, place]] = False
-            neighbors[row, place] = around.names[neighbors[row, place]]
+            neighbors[row, place] = names[neighbors[row, place]]
     return neighbors, scores
 
 
@@ -113,7 +117,7 @@ def _limit_best_sellers(keys: Array, ties: Array, signals: Array, least: float, 
     for place in range(len(keys)):
         tie = ties[place]
         column = tie & 0xFFFFFFFF
-        if signals[THEIRS + USERS, column] >= least and signals[PRIOR, column] < CONTENT_PRIOR / (TOP + 0.5):
+        if signals[THEIRS + POPULARITY, column] >= least and signals[PRIOR, column] < CONTENT_PRIOR / (TOP + 0.5):
             allowed -= 1
             if allowed < 0:
                 continue

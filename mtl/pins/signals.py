@@ -8,7 +8,7 @@ import numpy as np
 from mtl.kernels.jit import inlined_kernel, kernel
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array, Lists, Nearest, Table
-from mtl.pins.mates import AFFINITY, IN_HISTORIES, MATES, ON_SMALL_BOARDS, PROVEN, WEIGHT, pair_lot
+from mtl.pins.mates import AFFINITY, IN_HISTORIES, MATES, ON_SMALL_BOARDS, PINS, PROVEN, WEIGHT
 from mtl.runtime.halo import gather
 from mtl.runtime.memory import require
 
@@ -17,9 +17,9 @@ BY_CONTENT, BY_DISTANCE, BY_STEPS = 64, 32, 64  # candidates, beside the mates
 CANDIDATES = BY_CONTENT + BY_DISTANCE + MATES + BY_STEPS
 RADIUS_PLACE = 20
 
-# Traits of an item: three of its sums, the weight of its neighbours, and the distance to them.
-USERS, SMALL_BOARDS, HISTORIES, NEARBY_USERS, RADIUS = range(5)
-TRAITS = 5
+# Traits of an item: four of its sums, the weight of its neighbours, and the distance to them.
+USERS, SMALL_BOARDS, HISTORIES, POPULARITY, NEARBY_USERS, RADIUS = range(6)
+TRAITS, FROM_SUMS = 6, [WEIGHT, ON_SMALL_BOARDS, IN_HISTORIES, PINS]
 # Signals of a pair. Those from MATES_OF_MATES to NEIGHBORS_OF_NEIGHBORS are the chances of two-step walks.
 MATES_OF_MATES, MATES_OF_NEIGHBORS, NEIGHBORS_OF_MATES, NEIGHBORS_OF_NEIGHBORS = range(4)
 CONTENT, DISTANCE_RANK, LIKENESS, NEARNESS = range(4, 8)  # 1 / rank and a score from 0 to 1, by both content lists
@@ -28,7 +28,7 @@ PAIR_SIGNALS = 13
 THEIRS, OWN, BEST_AFFINITY = PAIR_SIGNALS, PAIR_SIGNALS + TRAITS, PAIR_SIGNALS + 2 * TRAITS
 SIGNALS = BEST_AFFINITY + 1
 # Each signal's floor is added before its logarithm is taken.
-_PAIR_FLOORS, _TRAIT_FLOORS = [*[0.001] * 4, 0.003, 0.003, 0.3, 0.3, 0.01, 1, 0.03, 0.2, 1e-5], [1, 0.03, 0.2, 1, 1e-20]
+_PAIR_FLOORS, _TRAIT_FLOORS = [*[0.001] * 4, 0.003, 0.003, 0.3, 0.3, 0.01, 1, 0.03, 0.2, 1e-5], [1, 0.03, 0.2, 1, 1, 1e-20]
 FLOORS = np.array([*_PAIR_FLOORS, *_TRAIT_FLOORS, *_TRAIT_FLOORS, 0.01], np.float32)
 CONTENT_PRIOR = 0.2  # the chance given to the first by content where nothing is learned; then a half, a third...
 _STEP_SHARES = 1 / np.arange(3, 3 + STEPS, dtype=np.float32)
@@ -85,7 +85,7 @@ class Scratch(NamedTuple):
 def own_traits(sums: Array, nearest: Array, distances: Array, others: Table) -> Array:
     """For lists without the item itself. `others` is every item's sums or traits, which both start with its users."""
     traits = np.zeros((len(sums), TRAITS), np.float32)
-    traits[:, :NEARBY_USERS] = sums[:, [WEIGHT, ON_SMALL_BOARDS, IN_HISTORIES]]
+    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
     (theirs,), local = gather([others], nearest[:, :STEPS])
     logs = np.log1p(theirs[local, USERS]) * np.isfinite(distances[:, :STEPS])
     traits[:, NEARBY_USERS] = np.expm1((logs * _STEP_SHARES[: logs.shape[1]]).sum(axis=1))
@@ -181,15 +181,15 @@ def describe(around: Surroundings, row: int, space: Scratch) -> int:
         ties[reached] = slot
         reached += keys[reached] < 0
     sort_smallest(keys, ties, reached, BY_STEPS, space.sorting)
-    size, signals = sure - 2 + min(reached, BY_STEPS), space.signals
+    size, candidates, signals, traits = sure - 2 + min(reached, BY_STEPS), space.candidates, space.signals, around.traits
     for column in range(size):
         slot = column + 2 if column + 2 < sure else ties[column + 2 - sure]
-        space.candidates[column] = found[slot]
+        candidates[column] = found[slot]
         pairs[slot, PRIOR] += CONTENT_PRIOR * pairs[slot, CONTENT]
         for signal in range(PAIR_SIGNALS):
             signals[signal, column] = pairs[slot, signal]
         for trait in range(TRAITS):
-            signals[THEIRS + trait, column] = around.traits[found[slot], trait]
+            signals[THEIRS + trait, column] = traits[found[slot], trait]
     for trait in range(TRAITS):
         signals[OWN + trait, :size] = queries.traits[row, trait]
     signals[BEST_AFFINITY, :size] = values[AFFINITY, :10].mean()
@@ -230,12 +230,6 @@ def _slot(slots: Array, found: Array, count: int, item: Any) -> tuple[Any, int]:
     found[np.uint64(count)], is_new = item, slots[index] == 0
     slots[index] += is_new * count
     return np.uint32(slots[index]), count + is_new
-
-
-@inlined_kernel
-def tie_lot(around: Surroundings, row: int, other: Any) -> int:
-    item = around.queries.items[row]
-    return pair_lot(around.lots[item] if item >= 0 else np.uint32(0), around.lots[other])
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from mtl.kernels.lots import mixed
 from mtl.model import Array, Column, Lists, Nearest, Order, Pins, Table
 from mtl.pins.boards import Boards, Links, link
-from mtl.pins.mates import AFFINITY, MATES, NO_FOLD, PAIR_VALUES, SUMS, WEIGHT, Counter, item_sums
+from mtl.pins.mates import AFFINITY, MATES, NO_FOLD, PAIR_VALUES, PINS, SUMS, WEIGHT, Counter, item_sums
 from mtl.pins.network import Network
 from mtl.pins.shelves import SHELVES, popularity_marks, rank
 from mtl.pins.signals import SECOND_MATES, TRAITS, Queries, own_traits, second_steps, surround
@@ -84,7 +84,7 @@ def blend(work: Workspace, lists: Lists, initial: Nearest, order: Order, countin
     content = Content(lists, initial, work.put("lots", counting.item_lots()[rows].astype(np.uint32)), traits)
     network, trust = learn(work, links, counter.boards, content, counter.totals.min_users, counting.seed)
     log.info("trust in the ranking that pins taught: %.2g", trust)
-    marks = popularity_marks(counter.sums[:][:, WEIGHT])
+    marks = popularity_marks(counter.sums[:][:, PINS])
     ranker = Ranker(shelf, trust, list(network), marks, content.lots, traits, first_mates, shares)
     task = partial(_rank_rows, ranker, content, mates, values)
     ranked = work.fill(task, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size))
@@ -94,7 +94,7 @@ def blend(work: Workspace, lists: Lists, initial: Nearest, order: Order, countin
 def blend_new(ranker: Ranker, lists: Lists, initial: Nearest, stored: Nearest) -> Lists:
     """Lists for items outside the collection, made as those of stored items without pins are."""
     nearest, distances, count = initial.neighbors[:], initial.distances[:], len(initial.neighbors)
-    traits = own_traits(np.zeros((count, SUMS)), nearest, distances, ranker.traits)
+    traits = own_traits(np.zeros((count, SUMS + 1)), nearest, distances, ranker.traits)
     no_mates = np.full((count, MATES), -1), np.zeros((count, PAIR_VALUES, MATES))
     queries = Queries(np.full(count, -1), lists.neighbors[:], nearest, lists.scores[:], distances, *no_mates, traits)
     return Lists(*ranker.rank(queries, stored.neighbors))

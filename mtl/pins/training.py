@@ -10,11 +10,12 @@ from mtl.kernels.jit import kernel
 from mtl.kernels.lots import mixed, uniform
 from mtl.model import Array, Lists, Nearest, Table
 from mtl.pins.boards import FOLD, FOLDS, IS_BOARD, PART, SIZE, START, USER, Boards, Links, ranges
-from mtl.pins.mates import IN_HISTORIES, ON_SMALL_BOARDS, WEIGHT, Counter, item_sums
+from mtl.pins.mates import BOARDS_PER_USER, Counter, item_sums
 from mtl.pins.network import Examples, Network, fit
 from mtl.pins.signals import (
     CANDIDATES,
     DISTANCE_RANK,
+    FROM_SUMS,
     MATE,
     NEARBY_USERS,
     SIGNALS,
@@ -31,10 +32,10 @@ from mtl.pins.signals import (
 from mtl.runtime.workspace import Workspace, compute_rows
 
 FEW_PINS = 100_000  # up to which every fold is held out in turn, and not just two
-HELD_PINS, QUERIES, PAIRS = 400_000, 4000, 60_000  # over all folds
+HELD_PINS, QUERIES, PAIRS = 400_000, 6000, 100_000  # over all folds
 LARGEST_BOARD = 8192  # that is held out
 NEW_SHARE = 0.1  # of the items lose their pins in a fold, and stand for new ones
-BOARDS_PER_USER = 10  # the most that one user's held-out boards count for
+UNPINNED_SHARE = 0.5  # what a miss by an item without pins counts: it may be unwanted, or just new
 TOP = 10
 MARGIN, DOUBTED, TRUSTED = 1.1, 2.0, 4.0  # times chance; and standard errors above that, for a trust of 0 and of 1
 
@@ -53,6 +54,7 @@ class Content:
 class Fold:
     counter: Counter
     traits: Table
+    is_pinned: Table  # by someone outside the fold
     held: csr_array  # boards x items: the weights of their pins
     weights: Array  # of each board, as one of its pairs
     users: Array
@@ -81,7 +83,7 @@ def _fold(
     (users, sums), lots = item_sums(links, number), mixed(content.lots[:], number)
     sums[(users < min_users) | (uniform(lots) < NEW_SHARE)] = 0
     traits = content.traits[:].copy()
-    traits[:, :NEARBY_USERS] = sums[:, [WEIGHT, ON_SMALL_BOARDS, IN_HISTORIES]]
+    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
 
     facts = links.facts[(links.facts[:, FOLD] == number) & (links.facts[:, PART] == 0)]
     facts = facts[(facts[:, SIZE] > 1) & (facts[:, SIZE] <= LARGEST_BOARD)]
@@ -100,8 +102,8 @@ def _fold(
     chances = np.minimum(asked * (QUERIES / folds / max(asked.sum(), 1e-30)), 1)
     queries = np.flatnonzero(uniform(mixed(lots, 0)) < chances).astype(np.int32)
     counter, weights = Counter.of(work, boards, sums, min_users, number), weights / np.clip(sizes - 1, 1, TOP)
-    stored = work.put(f"traits{number}", traits)
-    return Fold(counter, stored, held, weights, owners, queries, chances[queries], PAIRS // folds)
+    stored = work.put(f"traits{number}", traits), work.put(f"pinned{number}", users > 0)
+    return Fold(counter, *stored, held, weights, owners, queries, chances[queries], PAIRS // folds)
 
 
 def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
@@ -113,7 +115,8 @@ def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
     popularity = np.bincount(held.indices, minlength=held.shape[1]) / held.nnz
     arrays = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in (by_item, held)]
     hits, excess = _hold_against(candidates, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
-    trials = np.broadcast_to((by_item @ fold.weights / fold.chances)[:, None], hits.shape)
+    is_pinned = fold.is_pinned.take(np.maximum(candidates, 0), axis=0)
+    trials = (by_item @ fold.weights / fold.chances)[:, None] * np.where(is_pinned, 1, UNPINNED_SHARE)
 
     # Half of the draw follows the hits, and half the pairs that could reach a list.
     likely = trials * is_real * np.where(is_plain, 5, 1)
