@@ -45,6 +45,7 @@ class Counter:
     boards: Boards
     sums: Table  # of each item; 0 for one that is hidden or has too few users
     totals: Totals
+    pools: Table | None = None  # int32: an item's mates must share its number; ~number marks one that is nobody's mate
 
     @classmethod
     def of(cls, work: Workspace, boards: Boards, sums: Array, min_users: int, fold: int = NO_FOLD) -> "Counter":
@@ -68,7 +69,8 @@ class Counter:
         by_local = np.empty(len(sums), np.int32)
         by_local[local] = names
         links = links._replace(members=local[len(items) :])
-        return _find_mates(local[: len(items)], links, np.array(sums), by_local, self.totals)
+        pools = np.zeros(len(sums), np.int32) if self.pools is None else self.pools[:].take(by_local, mode="clip")
+        return _find_mates(local[: len(items)], links, np.array(sums), by_local, pools, self.totals)
 
 
 @kernel
@@ -91,7 +93,9 @@ def item_sums(links: Links, fold: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _find_mates(items: Array, links: Links, sums: Array, names: Array, totals: Totals) -> tuple[Array, Array]:
+def _find_mates(
+    items: Array, links: Links, sums: Array, names: Array, pools: Array, totals: Totals
+) -> tuple[Array, Array]:
     mates = np.full((len(items), MATES), -1, np.int32)
     values = np.zeros((len(items), PAIR_VALUES, MATES), np.float32)
     capacity = min(MAX_VISITS + WHOLE_BOARD, len(sums)) + 3
@@ -103,11 +107,11 @@ def _find_mates(items: Array, links: Links, sums: Array, names: Array, totals: T
             continue
         slots[item], found[1] = 1, item
         count = _tally(links, row, totals.fold, slots, found, tallies)
-        own, kept, met = tallies[1], 0, 0.0
+        own, kept, met, pool = tallies[1], 0, 0.0, max(pools[item], ~pools[item])
         for slot in range(2, count):
             other = found[slot]
             met += tallies[slot, WEIGHT]
-            if tallies[slot, _USERS] >= totals.min_users and sums[other, WEIGHT] > 0:
+            if tallies[slot, _USERS] >= totals.min_users and sums[other, WEIGHT] > 0 and pools[other] == pool:
                 keys[kept] = -_strength(tallies, slot) / np.sqrt(_strength(sums, other) + totals.shrinkage)
                 ties[kept] = pair_lot(names[item], names[other]) << 32 | slot
                 kept += 1
