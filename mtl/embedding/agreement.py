@@ -10,6 +10,7 @@ from mtl.model import Array
 
 WIDEST, REDUCED = 512, 384  # wider features are first reduced to so many principal components
 RIDGE = 0.3  # of the mean variance
+POWER = 2  # of the eigenvalues, as weights: weak directions mostly hold single pairs, learned by heart
 CONTENT_SHARE, LABEL_SHARE = 0.5, 0.25  # of the projection's variance; of the affinity
 
 
@@ -65,7 +66,7 @@ def agreeing_axes(x: Array, graph: csr_array, labels: Array | None, own: Array, 
     values, axes = eigh(agreement, total + RIDGE * total.trace() / len(total) * identity)
 
     # Pins may be coarser than "related", so the features' own distances keep a share.
-    learned = (axes * np.maximum(values, 0)) @ axes.T
+    learned = (axes * np.maximum(values, 0) ** POWER) @ axes.T
     metric = CONTENT_SHARE * own / (own * total).sum()
     metric += (1 - CONTENT_SHARE) * learned / max((learned * total).sum(), 1e-30)
     root = cholesky(mass.sum() * (metric + 1e-12 * metric.trace() * identity), lower=True)

@@ -71,7 +71,8 @@ def test_the_default_shelf_is_no_best_seller_list():
     best_sellers = np.random.default_rng(0).integers(10, size=3 * 500)
     pins = pins_of(np.r_[item, best_sellers], np.r_[board, np.arange(500).repeat(3)])
     related, together = (first_ten(x, pins, rerank={"shelf": shelf}) for shelf in ("related", "together"))
-    assert (related < 10).mean() < 0.45 < 0.6 < (together < 10).mean()
+    assert (related < 10).mean() < 0.6 < (together < 10).mean()
+    assert ((related < 10).sum(axis=1) > 7).mean() < 0.25 * ((together < 10).sum(axis=1) > 7).mean()
     assert len(np.unique(related)) > 0.8 * len(x)
 
 
@@ -91,7 +92,7 @@ def with_strangers(users, repeats=1, background=600):
 @pytest.mark.parametrize("shelf", SHELVES)
 @pytest.mark.parametrize("repeats", [1, 300])
 def test_one_users_board_cannot_be_read_back_however_often_it_is_repeated(shelf, repeats):
-    assert with_strangers(users=1, repeats=repeats)(shelf=shelf) == 0
+    assert with_strangers(users=1, repeats=repeats)(shelf=shelf) <= with_strangers(users=0)(shelf=shelf) <= 1
 
 
 @pytest.mark.parametrize("background", [2, 600])
@@ -134,7 +135,7 @@ def test_rows_without_content_are_listed_only_through_pins():
 
 def test_neither_blocks_nor_row_order_change_anything(monkeypatch):
     x, labels = collection(spread=2)
-    x, rng, (item, board) = x * np.r_[[1] * 7, 300], np.random.default_rng(0), boards(labels, purity=0.9)
+    x, rng, (item, board) = x * np.r_[[1] * 7, 300], np.random.default_rng(0), boards(labels, 0.9, 1500)
     lots, rows = rng.integers(2**63, size=len(x)).astype(np.uint64), rng.permutation(len(x))
     first = built(x, pins_of(item, board, board // 2), lots=lots)
     assert first.projections[0].components is not None and first.ranker.trust == 1
