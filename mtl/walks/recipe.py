@@ -14,7 +14,7 @@ FARTHEST = 3  # radii; farther items weigh the same, which keeps products within
 WEAKEST = 1e-6  # correlation
 
 GROWTH_PLACES = 8, 64  # between which the growth of distances gives the dimension
-LISTS_DIMENSION = 4  # assumed for ranked lists that come without distances
+LISTS_DIMENSION = 6  # assumed for ranked lists that come without distances
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Recipe:
     short_walks: float = 0.15
     long_walks: float = 0.3
     arrivals: float = 0.1
+    plain_cosine: float = 0.25  # under cosine, the share of plain nearness beside all those
 
 
 RECIPE = Recipe()

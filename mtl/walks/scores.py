@@ -29,18 +29,27 @@ def rank_rows(initial: Initial, radii: Table, scales: Scales, recipe: Recipe, ro
     count, size = len(walks), neighbors.shape[1]
     require(BYTES_PER_CANDIDATE * len(neighbors) * (2 * size + SPARE))
     own_walks = walks[rows]
-    reached = walks.mix(own_walks.thinned(STEP), min(size + SPARE, count))
+    reached = walks.mix(own_walks.thinned(2 * STEP), min(size + SPARE, count))
     items, scores = joined(neighbors, reached.relative(), count)
     is_compared = scores > 0
     is_compared[:, : min(size, scales.profiles.width)] = True
     compared = np.where(is_compared, items, -1)
     scores *= recipe.arrivals
-    scores += recipe.long_walks * walks.dot(own_walks, compared)
+    scores += recipe.long_walks * walks.dot(own_walks, compared, recipe.walk_width // 2)
     scores += recipe.short_walks * scales.short_walks.dot(scales.short_walks[rows], compared)
     scores += recipe.profiles * scales.profiles.dot(scales.profiles[rows], compared)
     scores[:, :size] += recipe.affinities * weights_of(neighbors, scales.near[rows].relative(), count)
+    if initial.squared:
+        scores *= 1 - recipe.plain_cosine
+        scores[:, :size] += recipe.plain_cosine * _nearness(lengths**2)
     scores[:, 0] = 1
     return best(Block(items, scores), lengths < COPY * radii[rows][:, None])
+
+
+def _nearness(distances: Array) -> Array:
+    """From 1 at no distance to 0 at the end of the list. It orders what lies beyond a group that walks cannot leave."""
+    last = distances.max(axis=1, keepdims=True, where=np.isfinite(distances), initial=np.finfo(np.float32).tiny)
+    return np.maximum(1 - distances / last, 0)
 
 
 def weights_of(items: Array, rows: Block, count: int) -> Array:

@@ -83,10 +83,10 @@ class Sparse:
         depth = min(depth or self.width, self.width)
         return Block(*mix_rows(sources, shares.plain()[1], items, weights, depth, width, zeros(len(self))))
 
-    def dot(self, own: Block, others: Array) -> Array:
-        """The dot product of each row of `own` with the rows that `others` names for it."""
+    def dot(self, own: Block, others: Array, depth: int | None = None) -> Array:
+        """The dot product of each row of `own` with the rows that `others` names for it, read to a depth."""
         (items, weights), local = gather([self.items, self.weights], others)
-        return dot_rows(*own.plain(), local, items, weights, zeros(len(self)))
+        return dot_rows(*own.plain(), local, items, weights, min(depth or self.width, self.width), zeros(len(self)))
 
 
 def zeros(count: int) -> Array:

@@ -69,10 +69,10 @@ def mix_rows(
 
 @kernel
 def dot_rows(
-    own_columns: Array, own_weights: Array, others: Array, columns: Array, packed: Array, zeros: Array
+    own_columns: Array, own_weights: Array, others: Array, columns: Array, packed: Array, width: int, zeros: Array
 ) -> Array:
-    """The dot product of each sparse row with the rows that `others` names for it, and 0 where that is negative."""
-    products, width = np.zeros(others.shape, np.float32), columns.shape[1]
+    """The dot product of each sparse row with the first `width` entries of the rows that `others` names, or 0 at -1."""
+    products = np.zeros(others.shape, np.float32)
     for row in range(len(others)):
         for entry in range(own_columns.shape[1]):
             zeros[own_columns[row, entry]] += own_weights[row, entry]

@@ -21,11 +21,11 @@ def heaviest(matrix, width):
     return matrix * (ranks(-matrix) < width)
 
 
-def thinned(matrix, width, whole):
+def thinned(matrix, width, whole, step=STEP):
     """The heaviest entries as they are; of the rest, the first of each few takes the weight of them all."""
     result, order = np.zeros_like(matrix), (-matrix).argsort(axis=1, kind="stable")
     for place in range(min(width, len(matrix))):
-        taker = place if place < whole else place - (place - whole) % STEP
+        taker = place if place < whole else place - (place - whole) % step
         result[range(len(matrix)), order[:, taker]] += matrix[range(len(matrix)), order[:, place]]
     return result
 
@@ -56,8 +56,10 @@ def automatic_k(ordered):
     return round(np.clip(k, RECIPE.fewest_edges, RECIPE.most_edges))
 
 
-def scores(points, size=200, k=None):
+def scores(points, size=200, k=None, cosine=False):
     """The score of every pair; -1 where the second is no candidate for the first."""
+    if cosine:
+        points = points / np.linalg.norm(points, axis=1, keepdims=True)
     distances = cdist(points, points)
     places, ordered = np.minimum(ranks(distances), size), np.sort(distances)
     k = k or automatic_k(ordered)
@@ -81,15 +83,18 @@ def scores(points, size=200, k=None):
         shorter = stored(walks[steps])
         walks[2 * steps] = damped(heaviest(thinned(shorter, width, WHOLE) @ shorter, width))
 
-    long_cosines, ends = cosines(walks[16], RECIPE.walk_power)
-    arrivals = heaviest(thinned(ends, width, 0) @ ends, size + SPARE)
+    ends = cosines(walks[16], RECIPE.walk_power)[1]
+    arrivals = heaviest(thinned(ends, width, 0, 2 * STEP) @ ends, size + SPARE)
     compared = (
         RECIPE.profiles * correlations
         + RECIPE.short_walks * cosines(heaviest(walks[4], narrow), RECIPE.walk_power)[0]
-        + RECIPE.long_walks * long_cosines
+        + RECIPE.long_walks * ends @ heaviest(ends, width // 2).T
     )
     total = compared * ((arrivals > 0) | (places < narrow))
     total += RECIPE.arrivals * arrivals / arrivals.max(axis=1, keepdims=True)
     total += RECIPE.affinities * affinities / affinities.max(axis=1, keepdims=True)
+    if cosine:
+        nearness = np.maximum(1 - (distances / ordered[:, size - 1, None]) ** 2, 0)
+        total += RECIPE.plain_cosine * (nearness - total)
     np.fill_diagonal(total, 1)
     return np.where((arrivals > 0) | (places < size), total, -1)

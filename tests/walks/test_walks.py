@@ -71,9 +71,11 @@ def test_pairs_and_classes_of_hundreds_both_gain_in_one_collection():
 
 
 @pytest.mark.parametrize(("classes", "members", "width", "k"), [(20, 20, 16, None), (100, 4, 8, 10), (3, 150, 32, 64)])
-def test_scores_are_those_of_the_dense_reference(classes, members, width, k):
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_scores_are_those_of_the_dense_reference(classes, members, width, k, metric):
     points = blobs(classes, members, 1, width=width)[0]
-    (neighbors, scores), expected = mtl.rerank(points, k=k or "auto"), literal.scores(points, k=k)
+    neighbors, scores = mtl.rerank(points, k=k or "auto", metric=metric)
+    expected = literal.scores(points, k=k, cosine=metric == "cosine")
     # float32 may round a stored weight the other way.
     assert np.abs(scores - np.take_along_axis(expected, neighbors, axis=1)).mean() < 0.0005
     assert np.abs(scores + np.sort(-expected)[:, :200]).mean() < 0.0005
@@ -115,10 +117,11 @@ def test_rows_without_content_change_no_list_and_match_nothing(members, blank, m
     assert not scores[:count, count:].any()
 
 
-def test_cosine_is_euclidean_between_unit_vectors():
-    points = blobs(10, 30, 1)[0]
-    unit = points / np.linalg.norm(points, axis=1, keepdims=True)
-    assert (mtl.rerank(points, metric="cosine")[0][:, :10] == mtl.rerank(unit)[0][:, :10]).mean() > 0.98
+def test_under_cosine_lists_go_on_by_distance_beyond_a_group_that_walks_cannot_leave():
+    centres, labels = blobs(4, 8, 1, width=32)
+    points = np.repeat(centres, 30, axis=0) + np.random.default_rng(1).normal(0, 0.05, (960, 32))
+    labels = np.repeat(labels, 30)
+    assert quality(points, labels, metric="cosine") > quality(points, labels, metric="cosine", method="none") - 1
 
 
 def test_matrices_and_ranked_lists_gain_like_features():
