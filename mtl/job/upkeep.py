@@ -9,9 +9,10 @@ from mtl.index import Index
 from mtl.job.manifest import lists_hash
 from mtl.runtime.runner import thread_runner
 from mtl.storage import lock, records, retention
+from mtl.storage.schema import FORMAT
 from mtl.storage.stage_store import RECEIPT
 from mtl.storage.verify import damage
-from mtl.storage.versions import FORMAT, IndexStore
+from mtl.storage.versions import IndexStore
 
 _SHOWN = (
     *("version", "created", "mtl", "counts", "served", "high_water", "changed", "top_ten_change"),
@@ -26,7 +27,11 @@ def status(location: str) -> dict[str, Any]:
         {key: manifest.get(key) for key in _SHOWN} | {"rejected": manifest["version"] in pointer.rejected}
         for manifest in map(store.manifest, store.kept())
     ]
-    summary = {"output": str(store.root), "format": FORMAT, "version": pointer.live}
+    summary = {
+        "output": str(store.root),
+        "format": store.manifest()["format"] if pointer.live else FORMAT,
+        "version": pointer.live,
+    }
     return summary | {"bytes": store.root.size(), "versions": versions}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,6 @@ class Ranking:
     initial: Nearest
     lists: Lists
     mixture: Mixture | None = None
-    diffusion: Any = None  # only in format 1, and not read
     graph: Graph | None = None
     components: Components | None = None
     lacking: Table | None = None  # in a fusion, bool: whether each descriptor has no content for each item

@@ -28,7 +28,7 @@ def encode(value: Any, store_array: Callable[[str, Any], Any] | None = None, nam
             "hashes": value.hashes.hex(),
         }
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = {key: getattr(value, name) for key, name in _fields(value).items()}
     if isinstance(value, dict):
         return {key: encode(part, store_array, f"{name}-{key}".lstrip("-")) for key, part in value.items()}
     if isinstance(value, list | tuple):
@@ -47,8 +47,8 @@ def decode(value: Any, hint: Any, root: Folder) -> Any:
         table = StoredTable(root, value["array"], shape, dtype, value["chunk_rows"], value.get("page_rows", 0), hashes)
         return table[:] if np.ndarray in (hint, get_origin(getattr(hint, "__value__", hint))) else table
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
-        hints = get_type_hints(hint)
-        return hint(**{key: decode(part, hints[key], root) for key, part in value.items()})
+        hints, names = get_type_hints(hint), _fields(hint)
+        return hint(**{names[key]: decode(part, hints[names[key]], root) for key, part in value.items()})
     arguments = get_args(hint) or (Any,)
     if isinstance(value, dict):
         return {key: decode(part, arguments[-1], root) for key, part in value.items()}
@@ -87,9 +87,13 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, dict) and "array" in value and "hashes" in value
 
 
+def _fields(record: Any) -> dict[str, str]:
+    """A dataclass's fields by their stored keys."""
+    return {field.metadata.get("key", field.name): field.name for field in dataclasses.fields(record)}
+
+
 def _fits(value: Any, option: Any) -> bool:
-    names = {field.name for field in dataclasses.fields(option)} if dataclasses.is_dataclass(option) else None
-    return isinstance(value, dict) and value.keys() == names
+    return isinstance(value, dict) and dataclasses.is_dataclass(option) and value.keys() == _fields(option).keys()
 
 
 def write_sealed(folder: Folder, name: str, value: dict[str, Any], *, durable: bool = True) -> None:

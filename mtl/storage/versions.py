@@ -10,9 +10,10 @@ from mtl.errors import DamagedIndexError, InputError
 from mtl.storage import records
 from mtl.storage.atomic import is_temporary
 from mtl.storage.folder import Folder
+from mtl.storage.schema import FORMAT, check, upgraded
 
-FORMAT = 1
 MARKER, POINTER, VERSIONS, STAGES, ATTACHMENTS = "zarr.json", "current.json", "versions", "stages", "attachments"
+GROUP = {"zarr_format": 3, "node_type": "group"}
 REJECTIONS_KEPT = 100
 Manifest = dict[str, Any]
 
@@ -49,8 +50,11 @@ class IndexStore:
         if not store._is_index():
             if occupied:
                 raise InputError(f"{store.root}: holds something that is not an mtl index", "choose another output")
-            store.root.write(MARKER, {"zarr_format": 3, "node_type": "group", "attributes": {"mtl_format": FORMAT}})
+            store._mark()
         return store
+
+    def _mark(self) -> None:
+        self.root.write(MARKER, GROUP | {"attributes": {"mtl_format": FORMAT}})
 
     def _holds_anything(self) -> bool:
         fs, path = self.root.locate()
@@ -61,8 +65,8 @@ class IndexStore:
             found = self.root.read(MARKER)["attributes"]["mtl_format"]
         except (DamagedIndexError, KeyError, TypeError):
             return False
-        if found != FORMAT:
-            raise InputError(f"{self.root}: has format {found}, and this mtl reads format {FORMAT}", "upgrade mtl")
+        if found not in range(1, FORMAT + 1):
+            raise InputError(f"{self.root}: has format {found}, and this mtl reads up to {FORMAT}", "upgrade mtl")
         return True
 
     def pointer(self) -> Pointer:
@@ -84,21 +88,27 @@ class IndexStore:
         manifest = records.read_sealed(self.root / VERSIONS, f"{version or live}.json")
         if manifest is None:
             raise DamagedIndexError(f"{self.root}/{VERSIONS}/{version or live}.json is missing")
-        return manifest
+        return upgraded(manifest)
 
     def newest_readable(self) -> Manifest | None:
         """What stands in for the live version where the pointer or its manifest is lost."""
         for version in sorted(self._written(), reverse=True):
             with suppress(DamagedIndexError):
-                return records.read_sealed(self.root / VERSIONS, f"{version}.json")
+                return (
+                    upgraded(found) if (found := records.read_sealed(self.root / VERSIONS, f"{version}.json")) else None
+                )
         return None
 
     def publish(self, manifest: Manifest) -> int:
         """Flush a version's data, write its manifest, and only then move the pointer."""
+        check(manifest["data"])
+        for path in {STAGES, *manifest["stage_paths"]}:  # so that Zarr and xarray can browse them
+            (self.root / path).write(MARKER, GROUP, durable=False)
         for path in manifest["stage_paths"]:
             (self.root / path).flush()
+        self._mark()
         version = max(self._written(), default=0) + 1
-        records.write_sealed(self.root / VERSIONS, f"{version}.json", manifest | {"version": version})
+        records.write_sealed(self.root / VERSIONS, f"{version}.json", manifest | {"version": version, "format": FORMAT})
         self.point_at(version)
         return version
 

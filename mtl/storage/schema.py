@@ -1,0 +1,142 @@
+"""The stored format: what a manifest's `data` holds, and how older ones become it. docs/format.md has the files.
+
+A dict is a record with exactly these keys, a list repeats its one entry, a string is an array of one of those types, and a
+Python type is a JSON value. Anything may be null. No version that departs from this is published, so renaming a
+class or a field cannot change the format: a renamed field keeps its key with `field(metadata={"key": ...})`. To change
+what is here, raise FORMAT, extend `upgraded` and add an index to tests/format.
+"""
+
+from typing import Any
+
+FORMAT = 2
+
+TEXTS = {"data": "uint8", "offsets": "int64"}
+ORDER = {"rows": "int32", "positions": "int32"}
+SPACE = {"values": "float32 float64 int32", "metric": str}
+NEAREST = {"neighbors": "int32", "distances": "float32"}
+LISTS = {"neighbors": "int32", "scores": "float32"}
+CATALOGUE = {
+    "ids": TEXTS,
+    "id_order": "int32",
+    "lots": "uint64",
+    "titles": TEXTS,
+    "images": TEXTS,
+    "labels": "int32",
+    "label_names": TEXTS,
+    "eligible": "bool",
+    "groups": "int32",
+    "scopes": "int32",
+    "scope_names": TEXTS,
+    "blocked": "int64",
+}
+PINS = {
+    "item": "int32",
+    "board": "int32",
+    "user": "int32",
+    "weight": "float32",
+    "time": "float64",
+    "boards": int,
+    "users": int,
+    "unknown": int,
+    "owner_lots": "uint64",
+}
+PROJECTION = {
+    "metric": str,
+    "method": str,
+    "components": "float64",
+    "origin": "float64",
+    "angular": bool,
+    "weight": float,
+    "joined": bool,
+    "facts": dict,
+    "trained": "uint64",
+    "provenance": {
+        "lots": "uint64",
+        "features": "float32 float64",
+        "pins": "uint64",
+        "labels": "uint64",
+        "metric": str,
+    },
+}
+SEARCHED = {
+    "space": SPACE,
+    "order": ORDER,
+    "nearest": NEAREST,
+    "by_lots": bool,
+    "placeholders": int,
+    "cells": {"centroids": "float64", "starts": "int64", "probes": int, "recall": float, "single": bool},
+}
+GRAPH = {
+    "sweep": {"first": int, "step": int, "count": int},
+    "heads": "int32",
+    "head_distances": "float64",
+    "offsets": "int64",
+    "targets": "int32",
+    "levels": "uint16",
+}
+COMPONENTS = {
+    **dict.fromkeys(("places", "leaves", "enclosing", "links", "best", "newcomers"), "int32"),
+    "minima": "uint16",
+    "divisors": "float64",
+    "direct": bool,
+    "reach": "bool",
+    "reach_rows": int,
+    "component_counts": [int],
+    "edge_counts": [int],
+}
+RANKING = {
+    "searched": [SEARCHED],
+    "initial": NEAREST,
+    "lists": LISTS,
+    "graph": GRAPH,
+    "components": COMPONENTS,
+    "mixture": {"weights": [float], "powers": [float], "units": [float]},
+    "lacking": "bool",
+}
+RANKER = {
+    "shelf": str,
+    "trust": float,
+    "network": ["float32"],
+    "marks": [float],
+    "lots": "uint32",
+    "traits": "float32",
+    "mates": "int32",
+    "shares": "uint8",
+}
+DATA = {
+    "catalogue": CATALOGUE,
+    "spaces": [SPACE],
+    "feature_names": [TEXTS],
+    "pins": PINS,
+    "order": ORDER,
+    "lists": LISTS,
+    "built": {"projections": [PROJECTION], "ranking": RANKING, "lists": LISTS, "trust": dict, "ranker": RANKER},
+}
+
+
+def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of any format in today's terms. Keys that it lacks take their defaults, and files never change."""
+    if "format" not in manifest:  # 1
+        manifest["format"], rerank = 1, manifest["settings"]["rerank"]
+        rerank["pins"] = rerank["pins"] and None  # true was the default, and held only for `auto`
+        manifest["data"]["built"]["ranking"].pop("diffusion")
+    return manifest
+
+
+def check(value: Any, schema: Any = DATA, place: str = "data") -> None:
+    if value is None:
+        return
+    if isinstance(schema, dict) and value.keys() == schema.keys():
+        for key, part in schema.items():
+            check(value[key], part, f"{place}.{key}")
+    elif isinstance(schema, list):
+        for part in value:
+            check(part, schema[0], place)
+    elif isinstance(schema, dict) or not _is_of(value, schema):
+        raise TypeError(f"{place} departs from format {FORMAT}: it holds {str(value)[:500]}")
+
+
+def _is_of(value: Any, kind: Any) -> bool:
+    if isinstance(kind, str):
+        return isinstance(value, dict) and value.get("dtype") in kind.split()
+    return isinstance(value, int | float if kind is float else kind)
