@@ -11,7 +11,7 @@ from mtl.model import Array
 WIDEST, REDUCED = 512, 384  # wider features are first reduced to so many principal components
 RIDGE = 0.3  # of the mean variance
 POWER = 2  # of the eigenvalues, as weights: weak directions mostly hold single pairs, learned by heart
-CONTENT_SHARE, LABEL_SHARE = 0.5, 0.25  # of the projection's variance; of the affinity
+CONTENT_SHARE, LABEL_SHARE = 0.3, 0.25  # of the projection's variance; of the affinity
 
 
 @dataclass(frozen=True)

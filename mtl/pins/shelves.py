@@ -26,7 +26,7 @@ from mtl.pins.signals import (
 )
 
 TOP, CLOSEST = 10, 5
-HEAD, TAIL = 1 / 3, 3 / 8  # shares of all pins, counted from the most pinned item: best-sellers, and the others
+HEAD, TAIL = 1 / 3, 0.35  # shares of all pins, counted from the most pinned item: best-sellers, and the others
 
 
 class Shelf(NamedTuple):
@@ -38,7 +38,7 @@ class Shelf(NamedTuple):
 
 
 SHELVES = {
-    "related": Shelf(0.6, 0.1, 0.0, 16.0, 7),
+    "related": Shelf(0.55, 0.1, 0.0, 16.0, 7),
     "similar": Shelf(0.7, 0.5, 1.0, 0.0, TOP),
     "together": Shelf(0.0, 0.0, 0.0, 0.0, TOP),
 }
