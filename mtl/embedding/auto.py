@@ -17,7 +17,7 @@ from mtl.model import Array, Space, spans
 SAMPLE_ITEMS, SAMPLE_VALUES = 16_384, 2**24  # items whose mates are read; feature values of those and their mates
 TYPICAL_ITEMS = 4096
 MATES = 16
-FEWEST_DIMENSIONS = 128
+DIMENSIONS = 128  # or a third of the features' own, up to REDUCED
 HELD_SHARE, QUERIES, GALLERY, TOP = 0.3, 1500, 6000, 25
 FEWEST_QUERIES, OVER_CHANCE, OVER_FEATURES = 30, 4.0, 1.0  # the last two are standard errors
 COPIES = 30  # of a row, which make it a placeholder
@@ -82,7 +82,7 @@ def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: 
     if len(queries) < FEWEST_QUERIES or not known.nnz:
         return too_few
 
-    width = int(np.clip(gallery.shape[1] // 3, FEWEST_DIMENSIONS, REDUCED)) if dimensions == "auto" else int(dimensions)
+    width = int(np.clip(gallery.shape[1] // 3, DIMENSIONS, REDUCED)) if dimensions == "auto" else int(dimensions)
     angular, own = space.metric == "cosine", coordinates.metric
     choices: dict[str, Array | None] = {"pins": None}
     if sample.labels is not None and len(np.unique(sample.labels[sample.labels >= 0])) > 1:
