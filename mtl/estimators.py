@@ -41,6 +41,10 @@ class SideInfoLFDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     ----------
     components_ : array of shape (n_components_, n_features_in_)
     eigenvalues_ : array of shape (n_components_,), descending
+    eta_ : float
+        The eta that was given or chosen. A chosen one is in each column's own units.
+    sigma_ : float or None
+        The width that was given or chosen; None without side information.
     """
 
     __metadata_request__fit: ClassVar = {"side": True}
@@ -92,6 +96,8 @@ class SideInfoLFDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             projection = learn(source, "euclidean", Evidence(X.shape[0], labels, side), settings, seed)
         self.components_ = np.asarray(projection.components)
         self.eigenvalues_ = np.array(projection.facts["eigenvalues"])
+        self.eta_: float = float(projection.facts["eta"])
+        self.sigma_: float | None = projection.facts["sigma"]
         self.n_components_ = self._n_features_out = len(self.components_)
         return self
 

@@ -1,11 +1,11 @@
 """Reads one published version of an index."""
 
-import logging
 import os
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,19 @@ from mtl.errors import InputError
 from mtl.model import Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
-from mtl.storage.views import InputOrderView, showable
+from mtl.storage.views import InputOrderView
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from mtl.config import Config
     from mtl.pipeline.build import Built
+    from mtl.rules.baskets import PinSample
+    from mtl.serving.explanation import Explanation
+    from mtl.serving.shelves import Shelves
 
-log = logging.getLogger("mtl")
+MAX_BASKET = 10_000
+Features = ArrayLike | list[ArrayLike]
 
 
 def open_index(location: str | os.PathLike[str], version: int | None = None) -> "Index":
@@ -34,9 +40,9 @@ class Index:
 
     def __init__(self, store: IndexStore, manifest: Manifest) -> None:
         self.store, self.manifest = store, manifest
-        self.catalogue: Catalogue = self._stored("catalogue", Catalogue)
-        self.order: Order = self._stored("order", Order)
-        self.lists: Lists = self._stored("lists", Lists)
+        self.catalogue: Catalogue = self.stored("catalogue", Catalogue)
+        self.order: Order = self.stored("order", Order)
+        self.lists: Lists = self.stored("lists", Lists)
         self.neighbors = self.view(self.lists.neighbors, holds_positions=True)
         self.scores = self.view(self.lists.scores)
 
@@ -66,21 +72,21 @@ class Index:
         """Every stage's result: projections, initial lists, the graph."""
         from mtl.pipeline.build import Built
 
-        return self._stored("built", Built)
+        return self.stored("built", Built)
 
     @cached_property
     def spaces(self) -> tuple[Space, ...]:
         """The descriptors as they were given, by input row."""
-        return self._stored("spaces", tuple[Space, ...])
+        return self.stored("spaces", tuple[Space, ...])
 
     @cached_property
     def pins(self) -> Pins | None:
-        return self._stored("pins", Pins)
+        return self.stored("pins", Pins)
 
     @cached_property
     def feature_names(self) -> tuple[Texts | None, ...]:
         """For each descriptor, the names of its columns, if its file had them."""
-        return self._stored("feature_names", tuple[Texts | None, ...])
+        return self.stored("feature_names", tuple[Texts | None, ...])
 
     def view(self, table: Table, holds_positions: bool = False) -> InputOrderView:
         """A table of this version, such as `built.ranking.initial.neighbors`, by input row."""
@@ -94,10 +100,41 @@ class Index:
             raise UnknownItemError(f"{self.store.root}: has no item {wanted!r}; its ids look like {ids[0]!r}")
         return row
 
-    def query(self, item_id: str, top: int = 10) -> list[tuple[str, float]]:
-        """The items most like one of the index, best first, without itself and what may not be shown."""
-        neighbors, scores = self.shown(np.array([self.row(item_id)]), top)
+    def title(self, item_id: str) -> str:
+        """An item's title, or "" if it has none."""
+        return "" if self.catalogue.titles is None else self.catalogue.titles[self.row(item_id)]
+
+    def query(self, item_id: str | Iterable[str], top: int = 10) -> list[tuple[str, float]]:
+        """The items most like one of the index, best first, without itself and what may not be shown.
+
+        Several ids are a basket, which gets one list, without any of them.
+        """
+        ids = list(item_id) if isinstance(item_id, Iterable) and not isinstance(item_id, str | bytes) else [item_id]
+        if not 0 < len(ids) <= MAX_BASKET:
+            raise InputError(f"a basket must hold 1 to {MAX_BASKET:,} ids, not {len(ids):,}")
+        rows = np.array(list(dict.fromkeys(map(self.row, ids))))
+        if len(rows) == 1:
+            neighbors, scores = self.shown(rows, top)
+        else:
+            from mtl.serving.basket import basket_list
+
+            neighbors, scores = basket_list(self, rows, _checked(top))
         return self.named(neighbors[0], scores[0])
+
+    def explain(self, item_id: str, other_id: str) -> "Explanation":
+        """Why the second item is, or is not, listed under the first."""
+        from mtl.serving.explain import explain
+
+        row, other = self.row(item_id), self.row(other_id)
+        if row == other:
+            raise InputError(f"an item is never listed under itself; give {item_id!r} and another id")
+        return explain(self, row, other)
+
+    def to_arrow(self, top: int = 10) -> "pa.Table":
+        """Every list as it is shown, in the columns of an export: item, rank, neighbor and score."""
+        from mtl.serving.table import lists_table
+
+        return lists_table(self, _checked(top))
 
     def named(self, neighbors: Array, scores: Array) -> list[tuple[str, float]]:
         """One row of `shown` or `search` as ids and scores."""
@@ -106,45 +143,66 @@ class Index:
 
     def shown(self, rows: slice | Array, top: int) -> tuple[Array, Array]:
         """What `query` gives, for many input rows: min(top, L - 1) columns, padded with -1 and NaN."""
-        filtered = self.catalogue.eligible is not None or self.catalogue.groups is not None
-        columns = slice(None if filtered else _checked(top) + 1)
-        neighbors, scores = self.neighbors[rows, columns], self.scores[rows, columns]
-        return showable(self.catalogue, neighbors, scores, _checked(top), own_first=True)
+        top = min(_checked(top), self.neighbors.shape[1] - 1)
+        if self.shelves is None:
+            return self.neighbors[rows, : top + 1][:, 1:], self.scores[rows, : top + 1][:, 1:]
+        return self.shelves.of_stored(rows, top)
 
-    def search(self, features: ArrayLike | list[ArrayLike], top: int = 10) -> tuple[Array, Array]:
-        """Input rows and scores of the `top` items most like new ones, padded only if too few may be shown.
+    @overload
+    def search(
+        self, features: Features, top: int = 10, *, ids: Literal[False] = False, scope: str | None = None
+    ) -> tuple[Array, Array]: ...
 
+    @overload
+    def search(
+        self, features: Features, top: int = 10, *, ids: Literal[True], scope: str | None = None
+    ) -> list[list[tuple[str, float]]]: ...
+
+    def search(self, features: Features, top: int = 10, *, ids: bool = False, scope: str | None = None) -> Any:
+        """The items most like new ones: input rows and scores, or with `ids` a list like `query`'s for each.
+
+        Where too few items may be shown, rows are padded with -1, which is no item, and scores with NaN.
         `features` has a row for each new item; for an index of several descriptors, it is a list of such arrays.
-        A data frame's columns are matched by name.
+        A data frame's columns are matched by name. With a `scope`, lists hold only its items.
         """
         from mtl.config import MAX_LIST_SIZE
         from mtl.inputs.checks import descriptors_in
         from mtl.inputs.new_items import features_by_name
         from mtl.pipeline.build import rank_new_items
 
-        names = chain(self.feature_names, repeat(None))
-        features = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
-        top, size = min(_checked(top), len(self)), self.lists.neighbors.shape[1]
+        names, top = chain(self.feature_names, repeat(None)), min(_checked(top), len(self))
         if top > MAX_LIST_SIZE:
             raise InputError(f"top is {top:,}, and the limit is {MAX_LIST_SIZE:,}")
+        if scope is not None and self.catalogue.scope_names is None:
+            raise InputError(f"{self.store.root}: has no scopes", "name their column in input.columns.scope")
+        given = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
+        size = None if self.shelves else max(top, self.neighbors.shape[1])
+        lists = rank_new_items(self.built, self.spaces, given, self.config, size)
+        found = self.order.rows.take(lists.neighbors[:], axis=0), lists.scores[:]
+        if self.shelves is None:
+            found = found[0][:, :top], found[1][:, :top]
+        else:
+            found = self.shelves.of_new(given, found, top, scope)
+        return list(map(self.named, *found)) if ids else found
 
-        def found(arrays: list[Any], size: int) -> tuple[Array, Array]:
-            lists = rank_new_items(self.built, self.spaces, arrays, self.config, size)
-            neighbors = self.order.rows.take(lists.neighbors[:], axis=0)
-            return showable(self.catalogue, neighbors, lists.scores[:], top, own_first=False)
+    @cached_property
+    def shelves(self) -> "Shelves | None":
+        """What applies the rules, if there are any."""
+        if all(getattr(self.catalogue, rule) is None for rule in ("eligible", "scopes", "groups", "blocked")):
+            return None
+        from mtl.serving.shelves import Shelves
 
-        size, longest = max(size, top), min(len(self), MAX_LIST_SIZE)
-        neighbors, scores = found(features, size)
-        while len(short := np.flatnonzero(neighbors[:, -1] < 0)) and size < longest:
-            size = min(4 * size, longest)
-            for rows in np.array_split(short, -(-len(short) * size // 2**18)):
-                neighbors[rows], scores[rows] = found([np.asarray(one)[rows] for one in features], size)
-        if len(short) and size < len(self):
-            log.warning("%d lists are short: too few of their first %d items may be shown", len(short), size)
-        return neighbors, scores
+        return Shelves(self)
 
-    def _stored(self, name: str, hint: Any) -> Any:
-        return records.decode(self.manifest["data"][name], hint, self.store.root)
+    @cached_property
+    def pin_sample(self) -> "PinSample | None":
+        from mtl.rules.baskets import PinSample
+
+        return self.stored("pin_sample", PinSample)
+
+    def stored(self, name: str, hint: Any) -> Any:
+        """One entry of the manifest's `data`, or None."""
+        return records.decode(self.manifest["data"].get(name), hint, self.store.root)
 
 
 class UnknownItemError(InputError, KeyError):
@@ -152,6 +210,8 @@ class UnknownItemError(InputError, KeyError):
 
 
 def _checked(top: int) -> int:
+    if not isinstance(top, int | np.integer):
+        raise InputError(f"top must be a whole number, not {top!r}")
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     return top

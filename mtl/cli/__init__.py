@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mtl import __version__
-from mtl.cli import compare, demo, describe, evaluate, export, query, report, run, versions
+from mtl.cli import compare, demo, describe, evaluate, explain, export, query, report, run, versions
 from mtl.cli.console import show_logs
 from mtl.errors import MtlError, redact
 
@@ -29,7 +29,7 @@ def main() -> None:
 
 
 for command in (
-    *(demo.demo, describe.describe, run.run, query.query, export.export, evaluate.evaluate, report.report),
-    *(compare.compare, versions.status, versions.verify, versions.rollback, versions.prune),
+    *(demo.demo, describe.describe, run.run, query.query, explain.explain, export.export, evaluate.evaluate),
+    *(report.report, compare.compare, versions.status, versions.verify, versions.rollback, versions.prune),
 ):
     main.add_command(command)

@@ -15,6 +15,7 @@ from mtl.job import checks, manifest, upkeep
 from mtl.job.holding import Held, holding
 from mtl.job.plan import make_plan
 from mtl.pipeline.build import Built, build
+from mtl.pipeline.serving import serve
 from mtl.runtime.progress import Progress
 from mtl.storage import records
 from mtl.storage.folder import Folder
@@ -56,9 +57,11 @@ def run(
         kept = _projections_to_keep(held, live, config) if live and refresh else ()
         catalogue = collection.catalogue
         built = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, lots=catalogue.lots)
+        served = serve(stages, built, catalogue, collection.pins, config)
 
         # Check
         started, contents = time.perf_counter(), manifest.contents(config, collection, built)
+        contents["data"] |= records.encode(served)
         _check_intact(held, contents)
         is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:

@@ -3,7 +3,7 @@
 import base64
 import io
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +64,15 @@ def gallery(
     chosen["Drawn at random"] = np.argsort(drawn[queries])[:PER_GROUP]
     cards = _Cards(index)
     by_pins = _by_pins(index, cards, content, drawn) if content is not None else {}
+
+    def example(place: int) -> Example:
+        """Labels judge the ranking itself. Without them, the list is the one that users get."""
+        if judged:
+            return cards.example(queries[place], before[place], after[place], judged)
+        return cards.explained(queries[place], before[place], index.shown(queries[place : place + 1], TOP)[0][0])
+
     groups = {
-        title: [cards.example(queries[place], before[place], after[place], judged) for place in places]
-        for title, places in chosen.items()
-        if len(places) and (judged or not by_pins)
+        title: list(map(example, places)) for title, places in chosen.items() if len(places) and (judged or not by_pins)
     }
     if cards.unreadable:
         log.warning("%d images could not be shown, such as %s", len(cards.unreadable), cards.unreadable[0])
@@ -86,7 +91,7 @@ def _by_pins(index: Index, cards: "_Cards", content: InputOrderView, drawn: Arra
         "Never pinned, as a new item is": unpinned[:PER_SHELF],
     }
     return {
-        title: list(map(cards.example, rows, content[rows, 1 : TOP + 1], index.shown(rows, TOP)[0]))
+        title: list(map(cards.explained, rows, content[rows, 1 : TOP + 1], index.shown(rows, TOP)[0]))
         for title, rows in groups.items()
         if len(rows)
     }
@@ -99,7 +104,7 @@ def _highest(values: Array) -> Array:
 
 class _Cards:
     def __init__(self, index: Index) -> None:
-        self.catalogue = index.catalogue
+        self.index, self.catalogue = index, index.catalogue
         self.pinned = np.bincount(index.pins.item[:], minlength=len(index)) if index.pins else None
         self.folder = Path(str(index.config.input.items or "")).parent
         self.thumbnails: dict[int, str | None] = {}
@@ -114,6 +119,14 @@ class _Cards:
 
         lists = ([self._card(row, mark(row), judged) for row in rows[rows >= 0].tolist()] for rows in (before, after))
         return Example(self._card(int(query), "", judged), *lists)
+
+    def explained(self, query: int, before: Array, shown: Array) -> Example:
+        """With the reason for each item of a list as it is shown."""
+        example = self.example(query, before, shown)
+        reasons = (self.index.explain(example.query.id, card.id).reason for card in example.after)
+        return replace(
+            example, after=[replace(card, why=why) for card, why in zip(example.after, reasons, strict=True)]
+        )
 
     def _card(self, row: int, mark: str, judged: Judged | None) -> Card:
         if row not in self.thumbnails:

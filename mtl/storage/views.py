@@ -1,11 +1,11 @@
-"""Stored lists as users see them: by input row, and without what may not be shown."""
+"""Stored lists as users see them: by input row."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mtl.model import Array, Catalogue, Order, Table
+from mtl.model import Array, Order, Table
 from mtl.storage.arrays import StoredTable
 
 
@@ -47,23 +47,3 @@ class InputOrderView:
             own = slice(None) if isinstance(rows, slice) else np.arange(positions.size).reshape(positions.shape)
             values = values.reshape(-1, width)[own, np.arange(self.shape[1])[columns]]
         return self.order.rows[:][values] if self.holds_positions else values
-
-
-def showable(catalogue: Catalogue, neighbors: Array, scores: Array, top: int, own_first: bool) -> tuple[Array, Array]:
-    """The first `top` entries of each list that are eligible and the first of their group, padded with -1 and NaN."""
-    top, keep = min(top, neighbors.shape[1] - own_first), np.ones(neighbors.shape, bool)
-    if catalogue.eligible is not None:
-        keep = catalogue.eligible[:][neighbors]
-        keep[:, 0] |= own_first  # a sold-out item still rules out its own group
-    if catalogue.groups is not None:
-        groups = np.where(keep, catalogue.groups[:][neighbors], -1)
-        order = np.argsort(groups, axis=1, kind="stable")
-        ordered = np.take_along_axis(groups, order, axis=1)
-        rows, places = np.nonzero((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))
-        keep[rows, order[rows, places + 1]] = False
-    if keep.all():
-        return neighbors[:, own_first : own_first + top], scores[:, own_first : own_first + top]
-    keep[:, 0] &= not own_first
-    first = np.argsort(~keep, axis=1, kind="stable")[:, :top]
-    real, neighbors, scores = (np.take_along_axis(table, first, axis=1) for table in (keep, neighbors, scores))
-    return np.where(real, neighbors, -1), np.where(real, scores, np.nan)

@@ -70,7 +70,7 @@ def test_refresh_keeps_the_projection_and_applies_new_pins_and_items(shop):
     learned = components()
     shop.write_pins(boards=155)
     result = mtl.run(shop.config(retention={"versions": 1, "hours": 0}), refresh=True)
-    assert redone(result) == {"pins", "check-fit", "blend", "publish"}
+    assert redone(result) == {"pins", "check-fit", "blend", "baskets", "publish"}
     assert result["top_ten_change"] > 0
     shop.write_items()
     mtl.run(shop.config(), refresh=True)

@@ -1,0 +1,54 @@
+"""The stages after the build, which make its lists fit to be shown, and their use on demand."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mtl.config import Config
+from mtl.embedding.projection import project_rows
+from mtl.inputs.checks import checked_array
+from mtl.model import Array, Catalogue, Pins, Space
+from mtl.pins.mates import Counter
+from mtl.pins.stage import Counting
+from mtl.pipeline.build import Built
+from mtl.pipeline.refill import Refiller, count_pins, refill
+from mtl.rules.baskets import PinSample
+from mtl.rules.filters import ANY_SCOPE, Rules
+from mtl.rules.pin_sample import sample_pins
+from mtl.rules.stored import Refilled
+from mtl.runtime.workspace import RunStage
+from mtl.search.nearest import prepared
+
+
+def serve(
+    run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | None, config: Config
+) -> dict[str, PinSample | Counter | Refilled | None]:
+    """What a version stores beside the build, by name."""
+    sample = counter = refilled = None
+    count, settings, rules = len(catalogue.ids), config.rerank, Rules.of(catalogue)
+    if pins and built.ranker and settings.shelf != "similar":
+        sample = run_stage("baskets", sample_pins, pins, count, settings.min_users, config.seed)
+    if rules and pins and built.ranker:
+        lots = np.arange(count, dtype=np.uint64) if catalogue.lots is None else catalogue.lots
+        counting = Counting(pins, lots, settings.min_users, config.seed)
+        counter = run_stage("boards", count_pins, counting, built.ranking.searched[0].order)
+    if rules:
+        refilled = run_stage("rules", refill, rules, built.lists, built.ranking, built.ranker, counter)
+    return {"pin_sample": sample, "counter": counter, "refilled": refilled}
+
+
+def refiller_for(rules: Rules, built: Built, counter: Counter | None, scope: int | None = None) -> Refiller:
+    """`scope` is that of new items, which without one draw on all scopes."""
+    rules = replace(rules, scopes=None) if scope == ANY_SCOPE else rules
+    return Refiller.of(rules, built.ranking, built.ranker, counter)
+
+
+def searched_points(built: Built, spaces: Sequence[Space], features: Sequence[Array]) -> list[Array]:
+    """New items' features, as the neighbour search takes them."""
+    checked = (checked_array(values, queries=True) for values in features)
+    parts = zip(checked, spaces, built.projections, built.ranking.searched, strict=True)
+    return [
+        prepared(project_rows(projection, values.astype(space.values.dtype)), searched.space.metric)
+        for values, space, projection, searched in parts
+    ]

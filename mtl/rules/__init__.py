@@ -1,0 +1,1 @@
+"""What may be shown under an item, and one list for several items."""

@@ -1,0 +1,81 @@
+"""One list for several items. docs/serving.md gives the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtl.model import Array, Table
+
+POWER = 1.5  # of the scores that are added up: one strong tie outweighs a few weak ones
+CANDIDATES, MOST_ITEMS = 100, 200  # that enter the regression: of the summed list, and of the basket
+RIDGE = 100
+
+
+@dataclass(frozen=True)
+class PinSample:
+    """Each item's pins, or for a much pinned one those of the users whose hash is below its share."""
+
+    starts: Table  # int64: where each input row's pins start, then their end
+    shares: Table  # float32
+    boards: Table  # this and the next two have one column
+    users: Table | None
+    weights: Table  # float32: the product of two is what their board counts for that pair
+    min_users: int
+
+    def shared(self, rows: Array) -> Array:
+        """The weight of the boards that each two of these items share, or 0 where too few users pinned both."""
+        first = self.starts.take(rows, axis=0)
+        counts = self.starts.take(rows + 1, axis=0) - first
+        starts = np.r_[0, counts.cumsum()]
+        pins = np.repeat(first - starts[:-1], counts) + np.arange(starts[-1])
+        shared = _products(self.boards.take(pins, axis=0)[:, 0], starts, self.weights.take(pins, axis=0)[:, 0])
+        if self.users is not None:
+            shared *= _products(self.users.take(pins, axis=0)[:, 0], starts, None) >= self.min_users
+        shares = self.shares.take(rows, axis=0)
+        return shared / np.minimum.outer(shares, shares)
+
+
+def _products(columns: Array, starts: Array, weights: Array | None) -> Array:
+    """Of sparse rows. Without weights, the number of distinct columns that two rows share."""
+    from scipy.sparse import csr_array
+
+    names, local = np.unique(columns, return_inverse=True)
+    values = np.ones(len(local)) if weights is None else weights.astype(np.float64)
+    rows = csr_array((values, local, starts.copy()), shape=(len(starts) - 1, len(names)))
+    if weights is None:
+        rows.sum_duplicates()
+        rows.data[:] = 1
+    return (rows @ rows.T).toarray()
+
+
+def summed(neighbors: Array, scores: Array) -> tuple[Array, Array]:
+    """The items of several lists, by the sum of their scores' powers, and then by their best place."""
+    listed = neighbors.T >= 0
+    items, first, inverse = np.unique(neighbors.T[listed], return_index=True, return_inverse=True)
+    sums = np.bincount(inverse, np.maximum(scores.T[listed], 0).astype(np.float64) ** POWER, len(items))
+    order = np.lexsort((first, -sums))
+    return items[order], sums[order]
+
+
+def ranked(basket: Array, items: Array, sums: Array, pins: PinSample | None) -> tuple[Array, Array]:
+    """`summed` items and their final scores, best first. The best sum sets the scale."""
+    if not len(items) or not sums[0]:
+        return items, sums
+    shares = sums / sums[0]
+    if pins is not None:
+        weights = _regression(pins, basket[-MOST_ITEMS:], items[:CANDIDATES])
+        if weights.max() > 0:
+            shares[:CANDIDATES] += weights / weights.max()
+            shares /= 2
+    order = np.argsort(-shares, kind="stable")
+    return items[order], np.maximum(shares[order], 0) * sums[0] ** (1 / POWER)
+
+
+def _regression(pins: PinSample, basket: Array, candidates: Array) -> Array:
+    """How well the basket predicts each candidate on a board, beside the other candidates.
+
+    This is Steck's EASE (2019) on these items alone. It discounts what only goes with the basket by way of others.
+    """
+    shared = pins.shared(np.r_[basket, candidates])
+    precision = np.linalg.inv(shared + RIDGE * np.eye(len(shared)))
+    return -precision[: len(basket), len(basket) :].sum(axis=0) / precision.diagonal()[len(basket) :]

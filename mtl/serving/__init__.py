@@ -1,0 +1,1 @@
+"""Answers from a published version: lists under its rules, baskets and explanations."""

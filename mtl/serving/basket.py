@@ -1,0 +1,35 @@
+"""A basket's list, from a version's lists and under its rules."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtl.model import Array
+from mtl.rules.baskets import PinSample, ranked, summed
+from mtl.rules.filters import Rules
+from mtl.rules.merging import Listed, continued
+
+if TYPE_CHECKING:
+    from mtl.index import Index
+
+
+def basket_list(index: "Index", basket: Array, top: int) -> Listed:
+    """One row, padded like `Index.shown`. `basket` holds distinct input rows."""
+    longest, shelves = index.neighbors.shape[1] - 1, index.shelves
+    rules, top = Rules.of(index.catalogue), min(top, longest)
+    stored = shelves.as_stored(basket, longest) if shelves else index.shown(basket, longest)
+    found = _joined(rules, basket, stored, index.pin_sample)
+    if shelves and found[0].shape[1] < top:
+        more = _joined(rules, basket, index.shown(basket, longest), None)
+        found = continued(found, more, found[0].shape[1] + more[0].shape[1])
+        keep = rules.one_of_a_group(found[0], found[0] >= 0)
+        found = found[0][keep][None], found[1][keep][None]
+    return found[0][:, :top], found[1][:, :top]
+
+
+def _joined(rules: Rules, basket: Array, lists: Listed, pins: PinSample | None) -> Listed:
+    items, sums = summed(*lists)
+    keep = ~np.isin(items, basket) & ~rules.barred_by_any(basket, items)
+    items, scores = ranked(basket, items[keep], sums[keep], pins)
+    keep = rules.one_of_a_group(items[None], items[None] >= 0)[0]
+    return items[keep][None], scores[keep].astype(np.float32)[None]

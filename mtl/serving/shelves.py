@@ -1,0 +1,87 @@
+"""A version's lists under its rules. Stored lists answer what they can, and the rest is computed on demand."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtl.errors import InputError
+from mtl.model import Array
+from mtl.rules.filters import ANY_SCOPE, NEW, Rules
+from mtl.rules.merging import Listed, continued, lengths, packed
+from mtl.rules.stored import DEPTH, Refilled
+
+if TYPE_CHECKING:
+    from mtl.index import Index
+    from mtl.pipeline.refill import Refiller
+
+FIRST_READ = 2  # times the length asked for: enough for most lists, unless the rules hide much
+
+
+class Shelves:
+    def __init__(self, index: "Index") -> None:
+        self.index, self.rules = index, Rules.of(index.catalogue)
+        self.can_refill = "refilled" in index.manifest["data"]  # format 1 only filters
+        self.refilled: Refilled | None = index.stored("refilled", Refilled)
+        self._refillers: dict[bool, Refiller] = {}
+
+    def of_stored(self, asked: slice | Array, top: int) -> Listed:
+        """A shorter list is always the start of a longer one."""
+        rows = np.arange(*asked.indices(len(self.index))) if isinstance(asked, slice) else np.asarray(asked)
+        neighbors, scores = self.as_stored(rows, top)
+        found = lengths(neighbors)
+        # A list under the stored depth already holds all that there is.
+        if self.can_refill and (short := (found >= DEPTH) & (found < top)).any():
+            longest = self.index.neighbors.shape[1] - 1
+            more = self._refiller().of_stored(rows[short], longest)
+            joined = continued((neighbors[short], scores[short]), more, top + longest)
+            neighbors[short], scores[short] = self.rules.first(rows[short], joined, top)
+        return neighbors, scores
+
+    def as_stored(self, rows: Array, top: int) -> Listed:
+        """Without a search: full to `DEPTH`, and as long beyond it as the stored lists allow."""
+        places = np.full(len(rows), -1) if self.refilled is None else self.refilled.places[:][rows]
+        neighbors, scores = np.empty((len(rows), top), np.int32), np.empty((len(rows), top), np.float32)
+        if self.refilled is not None and (own := places >= 0).any():
+            made = (table.take(places[own], axis=0) for table in (self.refilled.neighbors, self.refilled.scores))
+            items, values = made
+            neighbors[own], scores[own] = packed(items, values, items >= 0, top)
+        waiting = np.flatnonzero(places < 0)
+        for columns in slice(FIRST_READ * top + 1), slice(None):
+            if len(some := rows[waiting]):
+                stored = self.index.neighbors[some, columns], self.index.scores[some, columns]
+                neighbors[waiting], scores[waiting] = self.rules.first(some, stored, top)
+                is_whole = stored[0].shape[1] == self.index.neighbors.shape[1]
+                waiting = waiting[(lengths(neighbors[waiting]) < top) & (not is_whole)]
+        return neighbors, scores
+
+    def of_new(self, features: Sequence[Array], ranked: Listed, top: int, scope_name: str | None) -> Listed:
+        """`ranked` are the lists of these new items before the rules."""
+        scope, rows = self._scope(scope_name), np.full(len(ranked[0]), NEW)
+        stored = ranked[0].shape[1]
+        neighbors, scores = self.rules.first(rows, ranked, top if self.can_refill else min(top, stored), scope)
+        for size in sorted({stored, max(stored, top)}) if self.can_refill else ():
+            if (short := lengths(neighbors) < min(top, size)).any():
+                from mtl.pipeline.serving import searched_points
+
+                points = [one[short] for one in searched_points(self.index.built, self.index.spaces, features)]
+                more = self._refiller(scope).of_new(points, (ranked[0][short], ranked[1][short]), scope, size)
+                joined = continued((neighbors[short], scores[short]), more, top + size)
+                neighbors[short], scores[short] = self.rules.first(rows[short], joined, top, scope)
+        return neighbors, scores
+
+    def _scope(self, name: str | None) -> int:
+        if name is None or (scopes := self.index.catalogue.scope_names) is None:
+            return ANY_SCOPE
+        if str(name) not in (names := scopes.tolist()):
+            raise InputError(f"{self.index.store.root}: has no scope {name!r}; its scopes look like {names[0]!r}")
+        return names.index(str(name))
+
+    def _refiller(self, scope: int | None = None) -> "Refiller":
+        from mtl.pins.mates import Counter
+        from mtl.pipeline.serving import refiller_for
+
+        if (key := scope == ANY_SCOPE) not in self._refillers:
+            counter = self.index.stored("counter", Counter)
+            self._refillers[key] = refiller_for(self.rules, self.index.built, counter, scope)
+        return self._refillers[key]
