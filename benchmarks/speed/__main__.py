@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import interfaces, large, small
+from benchmarks.speed import interfaces, large, serving, small
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.measure import GRAPH, Bench, Row
 
@@ -19,7 +19,8 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(small.udlf, small.seventy_thousand, embedding, large.million, large.reindex, large.wide, large.workers),
-        *(large.scheduler, large.bounded, interfaces.interfaces, interfaces.hard_shapes, large.five_million),
+        *(large.scheduler, large.bounded, interfaces.interfaces, interfaces.hard_shapes, serving.serving),
+        large.five_million,
     )
 }
 folder = click.Path(file_okay=False, path_type=Path)
