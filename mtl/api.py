@@ -1,12 +1,12 @@
 """`mtl.rerank`: the job's ranking stages on arrays, without a store."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtl.config import MAX_LIST_SIZE, Config, Embed, Neighbors, Rerank, S, check_ranking, parse
+from mtl.config import MAX_LIST_SIZE, Config, Embed, Neighbors, Rerank, S, check_ranking, parse, unknown_key
 from mtl.errors import InputError
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
 from mtl.inputs.lazy import tabular
@@ -37,6 +37,7 @@ def rerank(
     shelf: Literal["related", "similar", "together"] = "related",
     min_users: int = 2,
     seed: int = 0,
+    **misspelt: Never,
 ) -> tuple[Array, Array]:
     """Each item's re-ranked neighbours (n x `size` row numbers, the item itself first) and their scores.
 
@@ -45,6 +46,8 @@ def rerank(
     queries, and their lists hold rows of the gallery alone. `pins` is a table or file with a column `item` of row
     numbers, and `board` or `user`. The other keywords are the keys of the [neighbors] and [rerank] settings.
     """
+    if misspelt:
+        raise InputError(f"rerank(): {unknown_key(min(misspelt), list(rerank.__kwdefaults__ or ()))}")
     table = None if isinstance(pins, bool) else pins
     neighbors = _settings(Neighbors, size=size, search=search)
     graph = {"variant": variant, "correlation": correlation, "start": start, "step": step}
