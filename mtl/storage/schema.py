@@ -103,6 +103,24 @@ RANKER = {
     "mates": "int32",
     "shares": "uint8",
 }
+PIN_SAMPLE = {
+    "starts": "int64",
+    "shares": "float32",
+    "boards": "int32",
+    "users": "int32",
+    "weights": "float32",
+    "min_users": int,
+}
+COUNTER = {
+    "boards": {
+        **dict.fromkeys(("starts", "facts"), "int64"),
+        **dict.fromkeys(("boards", "members"), "int32"),
+        **dict.fromkeys(("own_weights", "weights"), "float32"),
+    },
+    "sums": "float32",
+    "totals": [float],
+    "pools": "int32",
+}
 DATA = {
     "catalogue": CATALOGUE,
     "spaces": [SPACE],
@@ -111,6 +129,9 @@ DATA = {
     "order": ORDER,
     "lists": LISTS,
     "built": {"projections": [PROJECTION], "ranking": RANKING, "lists": LISTS, "trust": dict, "ranker": RANKER},
+    "pin_sample": PIN_SAMPLE,
+    "counter": COUNTER,
+    "refilled": {"places": "int32", **LISTS},
 }
 
 
