@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ from mtl.storage.workspace import StoredWorkspace
 BLOCK_ENTRIES = 1 << 19  # of lists, that are read or written at once
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     rows: Array
     neighbors: Array  # padded with -1
     scores: Array

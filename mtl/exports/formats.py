@@ -15,20 +15,12 @@ from pyarrow.parquet import ParquetWriter, read_schema
 from mtl.exports.blocks import Block, ShownLists, blocks_of, shown_at
 from mtl.index import Index
 from mtl.inputs.ids import from_texts
+from mtl.serving.table import PAIRS, pairs
 
 log = logging.getLogger("mtl")
-PAIRS = pa.schema({"item": pa.string(), "rank": pa.int32(), "neighbor": pa.string(), "score": pa.float32()})
 CSV_HEADER = ",".join(PAIRS.names).encode() + b"\n"
 # An id that is already behind quotes gets one more, so that removing one always gives the id back.
 FORMULA = r"^('*(?:\s*[=+@\-]|[\t\r\n]))"
-
-
-def pairs(block: Block, ids: pa.ChunkedArray) -> pa.Table:
-    """A row for each item and neighbour. Ranks count from 1."""
-    real = block.neighbors >= 0
-    owner, place = np.nonzero(real)
-    columns = [ids.take(block.rows[owner]), place + 1, ids.take(block.neighbors[real]), block.scores[real]]
-    return pa.table(columns, names=PAIRS.names).cast(PAIRS)
 
 
 def write_parquet(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
@@ -49,14 +41,14 @@ def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block
     # A dictionary of neighbours would soon overflow, and their range tells a reader nothing.
     with ParquetWriter(stream, PAIRS, use_dictionary=["item", "rank"], write_statistics=["item", "rank"]) as writer:
         for block in blocks:
-            writer.write_table(pairs(block, ids))
+            writer.write_table(pairs(ids, *block))
 
 
 def write_csv(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
     ids = pc.replace_substring_regex(from_texts(index.catalogue.ids), FORMULA, r"'\1", max_replacements=1)
     stream.write(CSV_HEADER)
     for block in lists:
-        pyarrow.csv.write_csv(pairs(block, ids), stream, pyarrow.csv.WriteOptions(include_header=False))
+        pyarrow.csv.write_csv(pairs(ids, *block), stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
 def write_npy(stream: IO[bytes], index: Index, lists: ShownLists) -> None:

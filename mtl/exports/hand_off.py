@@ -50,7 +50,8 @@ def hand_off(index: Index, export: Export, runner: Runner | None = None) -> None
     root = Folder.at(export.path)
     live = _live_manifest(root, index.store.root)
     # An index that is rebuilt from nothing counts from 1 again, so the number alone does not identify the lists.
-    content = records.fingerprint([index.catalogue, index.order, index.lists, export.top])
+    refilled = index.shelves and index.shelves.refilled
+    content = records.fingerprint([index.catalogue, index.order, index.lists, export.top, *filter(None, [refilled])])
     name = f"v{index.version}-{content[:12]}"
     with nullcontext(runner) if runner else thread_runner() as running:
         work = Workspace(running)

@@ -82,12 +82,11 @@ def _read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]
     return catalogue_of(found), unordered
 
 
-def check_columns(file: File, key: str, columns: Columns) -> None:
-    """Refuse a file of "items" or of "blocked" pairs whose header lacks a column."""
+def roles_in(file: File, key: str, columns: Columns) -> set[str]:
+    """Of a file of "items" or of "blocked" pairs, by its header. It is refused if that lacks a column."""
     if key == "blocked":
-        RoleReader(file, PAIR, columns, PAIR)
-    elif not _is_udlf(file, columns):
-        RoleReader(file, ITEM_COLUMNS, columns)
+        return set(RoleReader(file, PAIR, columns, PAIR).positions)
+    return {"id"} if _is_udlf(file, columns) else set(RoleReader(file, ITEM_COLUMNS, columns).positions)
 
 
 def _warn_of_spellings(name: str, labels: pa.Array) -> None:

@@ -3,7 +3,7 @@
 from mtl.config import Columns, Input
 from mtl.inputs.files import File
 from mtl.inputs.formats import decompressed
-from mtl.inputs.items import check_columns
+from mtl.inputs.items import roles_in
 from mtl.inputs.pin_files import PinFiles
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
@@ -15,12 +15,16 @@ def check_tables(given: Input) -> None:
     """Refuse any file of items, blocked pairs or pins that lacks a column."""
     for key in "items", "blocked":
         for file in locate(getattr(given, key), f"input.{key}").data_files if getattr(given, key) else ():
-            check_columns(file, key, given.columns)
+            roles_in(file, key, given.columns)
     if given.pins:
         timed = bool(given.window_days or given.half_life_days)
         files = PinFiles.of(locate(given.pins, "input.pins"), given.columns, timed)
         for stretch in files.stretches[1:]:
             files.open(stretch.file)
+
+
+def has_rules(items: Location, columns: Columns) -> bool:
+    return bool(roles_in(items.data_files[0], "items", columns) & {"eligible", "group", "scope"})
 
 
 def count_rows(location: Location) -> int:

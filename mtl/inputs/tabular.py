@@ -5,7 +5,7 @@ from mtl.inputs.frames import as_arrow, hash_table
 from mtl.inputs.ids import as_text, joined_ids, match_all
 from mtl.inputs.items import arrange_items, check_coverage, check_doubtful_ids, ingest_blocked, ingest_items
 from mtl.inputs.pins import ingest_pins, pins_of_rows
-from mtl.inputs.survey import check_tables, count_rows
+from mtl.inputs.survey import check_tables, count_rows, has_rules
 from mtl.inputs.table_part import open_features
 from mtl.inputs.text_part import estimate_shape, open_parts
 
@@ -19,6 +19,7 @@ __all__ = [
     "columns_for_index",
     "count_rows",
     "estimate_shape",
+    "has_rules",
     "hash_table",
     "ingest_blocked",
     "ingest_items",

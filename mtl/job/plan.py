@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mtl.config import Config
-from mtl.embedding.auto import DIMENSIONS
+from mtl.embedding.auto import DIMENSIONS, REDUCED
 from mtl.embedding.fit import wants_side
 from mtl.errors import InputError
 from mtl.inputs.collection import descriptor_shapes
@@ -104,7 +104,7 @@ def make_plan(config: Config) -> Plan:
         stages.append(Stage("pins", -(-pins // 10**6), 8 * pins, scratch=PIN_SCRATCH_BYTES * pins))
     if config.embed.method == "auto" and given.pins and features:
         # The projection is used only if held-out pins gain from it.
-        embedded = sum(4 * rows * min(width, DIMENSIONS) for rows, width, _ in features)
+        embedded = sum(4 * rows * min(width, max(DIMENSIONS, width // 3), REDUCED) for rows, width, _ in features)
         stages += [Stage("fit", 1, 0, on_client=LINK_BYTES * pins), Stage("embed", ingest_blocks, embedded)]
     elif config.embed.method not in ("none", "auto"):
         side = min(count, max((width for _, width, _ in features), default=0))
@@ -123,8 +123,12 @@ def make_plan(config: Config) -> Plan:
         ]
     walks = WALK_BYTES * count * (method == "auto")
     stages.append(Stage("rerank", blocks, lists, on_worker=100 * count, scratch=walks))
-    if given.pins and config.rerank.uses_pins:
+    if blends := bool(given.pins and config.rerank.uses_pins):
         stages.append(Stage("blend", blocks, lists + 150 * count, LINK_BYTES * pins, scratch=600 * count + 16 * pins))
+        stages += [Stage("baskets", 1, 12 * pins, on_client=40 * pins)] * (config.rerank.shelf != "similar")
+    if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
+        stages += [Stage("boards", 1, 10 * pins, on_client=LINK_BYTES * pins)] * blends
+        stages.append(Stage("rules", blocks, 160 * count, scratch=feature_bytes))
     return Plan(count, pins, "exact" if exact else "approximate", stages)
 
 

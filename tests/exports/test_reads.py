@@ -16,27 +16,28 @@ from mtl.runtime.runner import Runner
 from mtl.storage import chunk_cache
 
 SMALL_CACHE = Budget(PROCESS_BYTES + 3 * 10**6, 1)
+TOP = 20
 
 
-@pytest.mark.parametrize("count", [2_000, 16_000])
-def test_the_lists_are_read_a_few_times_at_any_size(count, build, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("count", "has_rules"), [(2_000, False), (16_000, False), (16_000, True)])
+def test_the_lists_are_read_a_few_times_at_any_size(count, has_rules, build, tmp_path, monkeypatch):
     monkeypatch.setattr(workspace, "MAX_BLOCK_ROWS", 256)
     monkeypatch.setattr(shuffle, "DIRECT_BYTES", 0)
     monkeypatch.setattr(shuffle, "FAN_IN", 4)
-    monkeypatch.setattr("mtl.exports.hand_off.PART_ENTRIES", 24 * 512)
-    build(count, search="approximate")
+    monkeypatch.setattr("mtl.exports.hand_off.PART_ENTRIES", TOP * 512)
+    build(count, search="approximate", **{"eligible": np.arange(count) % 3 > 0} if has_rules else {})
     index, runner = mtl.open_index(tmp_path / "index"), Runner(SMALL_CACHE, Progress())
     assert len(set(index.order.positions[:256] // 256)) > count / 512  # a block of input rows lies in most chunks
-    expected, size = index.shown(slice(None), 24), count * 25 * 8
+    expected, size = index.shown(slice(None), TOP), count * 25 * 8
     sizes, pread = [], os.pread
     monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
     with using(SMALL_CACHE):
         chunk_cache.clear()
-        hand_off(index, Export(path=tmp_path / "related", top=24), runner)
-        assert 0 < sum(sizes) < 1.5 * size
+        hand_off(index, Export(path=tmp_path / "related", top=TOP), runner)
+        assert 0 < sum(sizes) < (1.5 + has_rules) * size
         sizes.clear()
         chunk_cache.clear()
-        with shown_lists(runner, index, 24, scored=True) as lists:
+        with shown_lists(runner, index, TOP, scored=True) as lists:
             found = list(lists)
         assert 0 < sum(sizes) < 8 * size
     np.testing.assert_array_equal(np.vstack([block.neighbors for block in found]), expected[0])

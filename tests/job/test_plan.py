@@ -55,6 +55,7 @@ def test_the_columns_of_every_file_are_checked(plan, tmp_path):
 
 
 def test_the_default_jobs_disk_is_foreseen(shop):
+    shop.write_items(eligible=np.arange(700) % 2)
     config = shop.config(embed={})
     planned, ran = dry_run(load(config)), mtl.run(config)
     assert {stage["name"] for stage in ran["stages"][:-1]} <= {stage["name"] for stage in planned["stages"]}
