@@ -16,8 +16,6 @@ import numpy as np
 from pyarrow import csv
 
 import mtl
-from mtl.evaluation.evaluate import evaluate
-from mtl.evaluation.variant import scratch_stages
 
 STEPS, TOLERANCE = 10, 0.5
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -28,9 +26,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def recall(config: dict[str, Any], held_out: Path, refresh: bool) -> float:
-    index = mtl.open_index(mtl.run(config, refresh=refresh, allow_shrink=True)["output"])
-    with scratch_stages(index) as stages:
-        scores = evaluate(index, stages, pins=str(held_out)).pins
+    index = mtl.open_index(mtl.run(config, refresh=refresh, allow_shrink=True, allow_change=True)["output"])
+    scores = mtl.evaluate(index, pins=str(held_out)).pins
     assert scores
     return scores.recall.after
 

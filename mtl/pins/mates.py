@@ -102,6 +102,7 @@ def _find_mates(
     slots, found = np.zeros(len(sums), np.int32), np.empty(capacity, np.int32)
     tallies = np.zeros((capacity, _TALLY), np.float32)
     keys, ties, scratch = np.empty(capacity), np.empty(capacity, np.int64), new_scratch(capacity)
+    min_users, shrinkage = np.float32(totals.min_users), totals.shrinkage
     for row, item in enumerate(items):
         if sums[item, WEIGHT] == 0:
             continue
@@ -109,12 +110,15 @@ def _find_mates(
         count = _tally(links, row, totals.fold, slots, found, tallies)
         own, kept, met, pool = tallies[1], 0, 0.0, max(pools[item], ~pools[item])
         for slot in range(2, count):
-            other = found[slot]
             met += tallies[slot, WEIGHT]
-            if tallies[slot, _USERS] >= totals.min_users and sums[other, WEIGHT] > 0 and pools[other] == pool:
-                keys[kept] = -_strength(tallies, slot) / np.sqrt(_strength(sums, other) + totals.shrinkage)
-                ties[kept] = pair_lot(names[item], names[other]) << 32 | slot
-                kept += 1
+            ties[np.uint64(kept)] = slot
+            kept += tallies[slot, _USERS] >= min_users
+        enough, kept = kept, 0
+        for slot in ties[:enough].view(np.uint64):
+            other = np.uint32(found[slot])
+            keys[np.uint64(kept)] = -_strength(tallies, slot) / np.sqrt(_strength(sums, other) + shrinkage)
+            ties[np.uint64(kept)] = pair_lot(names[item], names[other]) << 32 | int(np.int64(slot))
+            kept += (sums[other, WEIGHT] > 0) & (pools[other] == pool)
         sort_smallest(keys, ties, kept, MATES, scratch)
         unread = sums[item, WEIGHT] / own[WEIGHT]
         for place in range(min(kept, MATES)):
@@ -122,7 +126,7 @@ def _find_mates(
             mates[row, place] = names[found[slot]]
             for column in range(SUMS):
                 values[row, column, place] = unread * tallies[slot, column]
-            values[row, AFFINITY, place] = -unread * keys[place] / np.sqrt(_strength(sums, item) + totals.shrinkage)
+            values[row, AFFINITY, place] = -unread * keys[place] / np.sqrt(_strength(sums, item) + shrinkage)
             shared = min(tallies[slot, WEIGHT], tallies[slot, _USERS])
             if tallies[slot, _USERS] > 1:
                 # The shared pins say how popular the mate is only as far as these boards sweep the collection.
@@ -152,12 +156,21 @@ def _tally(links: Links, row: int, fold: int, slots: Array, found: Array, tallie
             break
         factors, own = _factors(facts), links.own_weights[entry]
         visits += facts[STOP] - facts[START]
-        for place in range(np.uint64(facts[START]), np.uint64(facts[STOP])):
+        start, stop = np.uint64(facts[START]), np.uint64(facts[STOP])
+        for place in range(start, stop):
             other = np.uint32(members[place])
-            found[count], is_new = other, slots[other] == 0
+            found[np.uint64(count)], is_new = other, slots[other] == 0
             slots[other] += is_new * count
             count += is_new
-            _add(tallies, np.uint32(slots[other]), turn, min(own, weights[place]), factors)
+        if facts[IS_BOARD] and facts[IS_HISTORY]:  # the user's only board
+            for place in range(start, stop):
+                slot, weight = np.uint32(slots[np.uint32(members[place])]), min(own, weights[place])
+                tallies[slot, _USERS] += np.float32(1)
+                for column in range(SUMS):
+                    tallies[slot, column] += weight * factors[column]
+        else:
+            for place in range(start, stop):
+                _add(tallies, np.uint32(slots[np.uint32(members[place])]), turn, min(own, weights[place]), factors)
     return count
 
 

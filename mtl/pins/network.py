@@ -35,15 +35,17 @@ class Examples(NamedTuple):
 
 def fit(examples: Examples, seed: int) -> Network:
     """Adam on the logistic loss. Pairs go to batches by hash, so that a few more pins move the weights little."""
-    batch = examples.lots % np.uint64(BATCHES)
+    batch = (examples.lots % np.uint64(BATCHES)).astype(np.uint8)
     order = np.argsort(batch, kind="stable")
     logs, hits, trials = (values[order] for values in examples[:3])
     batches = [slice(*pair) for pair in pairwise(np.searchsorted(batch[order], np.arange(BATCHES + 1)))]
     is_real = np.abs(logs) < 40  # a radius may be zero or infinite
     bounds = np.array([logs.min(0, initial=40, where=is_real), logs.max(0, initial=-40, where=is_real)])
     clipped = np.clip(logs, *bounds)
-    mean, spread = clipped.mean(axis=0, dtype=np.float64), clipped.std(axis=0, dtype=np.float64) + 0.05
-    x = np.column_stack([(clipped - mean) / spread, np.ones(len(logs))]).astype(np.float32)
+    some = clipped[: max(batches[BATCHES // 8].start, 1000)].astype(np.float64)
+    mean, spread = some.mean(axis=0), some.std(axis=0) + 0.05
+    x = np.ones((len(logs), SIGNALS + 1), np.float32)
+    x[:, :-1] = (clipped - mean.astype(np.float32)) / spread.astype(np.float32)
     prior, scale = logs[:, PRIOR], BATCHES / hits.sum(dtype=np.float64)
     hits, trials = (hits * scale).astype(np.float32), (trials * scale).astype(np.float32)
 

@@ -28,7 +28,10 @@ PAIR_SIGNALS = 13
 THEIRS, OWN, BEST_AFFINITY = PAIR_SIGNALS, PAIR_SIGNALS + TRAITS, PAIR_SIGNALS + 2 * TRAITS
 SIGNALS = BEST_AFFINITY + 1
 # Each signal's floor is added before its logarithm is taken.
-_PAIR_FLOORS, _TRAIT_FLOORS = [*[0.001] * 4, 0.003, 0.003, 0.3, 0.3, 0.01, 1, 0.03, 0.2, 1e-5], [1, 0.03, 0.2, 1, 1, 1e-20]
+_PAIR_FLOORS, _TRAIT_FLOORS = (
+    [*[0.001] * 4, 0.003, 0.003, 0.3, 0.3, 0.01, 1, 0.03, 0.2, 1e-5],
+    [1, 0.03, 0.2, 1, 1, 1e-20],
+)
 FLOORS = np.array([*_PAIR_FLOORS, *_TRAIT_FLOORS, *_TRAIT_FLOORS, 0.01], np.float32)
 CONTENT_PRIOR = 0.2  # the chance given to the first by content where nothing is learned; then a half, a third...
 _STEP_SHARES = 1 / np.arange(3, 3 + STEPS, dtype=np.float32)
@@ -181,7 +184,12 @@ def describe(around: Surroundings, row: int, space: Scratch) -> int:
         ties[reached] = slot
         reached += keys[reached] < 0
     sort_smallest(keys, ties, reached, BY_STEPS, space.sorting)
-    size, candidates, signals, traits = sure - 2 + min(reached, BY_STEPS), space.candidates, space.signals, around.traits
+    size, candidates, signals, traits = (
+        sure - 2 + min(reached, BY_STEPS),
+        space.candidates,
+        space.signals,
+        around.traits,
+    )
     for column in range(size):
         slot = column + 2 if column + 2 < sure else ties[column + 2 - sure]
         candidates[column] = found[slot]

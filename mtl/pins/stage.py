@@ -12,7 +12,7 @@ from mtl.pins.boards import Boards, Links, link
 from mtl.pins.mates import AFFINITY, MATES, NO_FOLD, PAIR_VALUES, PINS, SUMS, WEIGHT, Counter, item_sums
 from mtl.pins.network import Network
 from mtl.pins.shelves import SHELVES, popularity_marks, rank
-from mtl.pins.signals import SECOND_MATES, TRAITS, Queries, own_traits, second_steps, surround
+from mtl.pins.signals import SECOND_MATES, STEPS, TRAITS, Queries, own_traits, second_steps, surround
 from mtl.pins.training import Content, learn
 from mtl.runtime.workspace import Workspace
 
@@ -72,7 +72,7 @@ def blend(work: Workspace, lists: Lists, initial: Nearest, order: Order, countin
     """`lists` and `initial` are the final and the initial lists by content."""
     (count, size), rows = lists.neighbors.shape, order.rows[:]
     links, counter = counting.counter(work, rows)
-    mates, values, first_mates, shares, traits = work.fill(
+    mates, values, first_mates, shares, traits, nearest = work.fill(
         partial(_find_mates, counter, initial),
         count,
         all_mates=Column(np.int32, MATES),
@@ -80,8 +80,9 @@ def blend(work: Workspace, lists: Lists, initial: Nearest, order: Order, countin
         mates=Column(np.int32, SECOND_MATES),
         shares=Column(np.uint8, SECOND_MATES),
         traits=Column(np.float32, TRAITS),
+        nearest=Column(np.int32, min(size, STEPS + 1)),  # second steps read only these columns
     )
-    content = Content(lists, initial, work.put("lots", counting.item_lots()[rows].astype(np.uint32)), traits)
+    content = Content(lists, initial, work.put("lots", counting.item_lots()[rows].astype(np.uint32)), traits, nearest)
     network, trust = learn(work, links, counter.boards, content, counter.totals.min_users, counting.seed)
     log.info("trust in the ranking that pins taught: %.2g", trust)
     marks = popularity_marks(counter.sums[:][:, PINS])
@@ -119,12 +120,18 @@ def _find_mates(counter: Counter, initial: Nearest, rows: slice) -> tuple[Array,
     mates, values = counter.mates(np.arange(rows.start, rows.stop))
     nearest, distances = initial.neighbors[rows][:, 1:], initial.distances[rows][:, 1:]
     traits = own_traits(counter.sums[rows], nearest, distances, counter.sums)
-    return mates, values.reshape(len(mates), -1), *second_steps(mates, values), traits
+    return (
+        mates,
+        values.reshape(len(mates), -1),
+        *second_steps(mates, values),
+        traits,
+        initial.neighbors[rows][:, : STEPS + 1],
+    )
 
 
 def _rank_rows(ranker: Ranker, content: Content, mates: Table, values: Table, rows: slice) -> tuple[Array, Array]:
     items = np.arange(rows.start, rows.stop, dtype=np.int32)
     own = mates[rows], values[rows].reshape(-1, PAIR_VALUES, MATES), content.traits[rows]
     queries = Queries.stored(items, content.lists, content.initial, *own)
-    neighbors, scores = ranker.rank(queries, content.initial.neighbors)
+    neighbors, scores = ranker.rank(queries, content.nearest)
     return np.column_stack([items, neighbors]), np.column_stack([np.ones(len(items), np.float32), scores])

@@ -48,6 +48,7 @@ class Content:
     initial: Nearest
     lots: Table  # uint32
     traits: Table
+    nearest: Table  # the start of the initial lists
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _describe_queries(content: Content, fold: Fold, part: slice) -> tuple[Array,
     own = *fold.counter.mates(items), fold.traits.take(items, axis=0)
     queries = Queries.stored(items, content.lists, content.initial, *own)
     steps_of = partial(_second_steps, fold.counter)
-    return _describe_all(surround(queries, steps_of, content.initial.neighbors, content.lots, fold.traits))
+    return _describe_all(surround(queries, steps_of, content.nearest, content.lots, fold.traits))
 
 
 def _second_steps(counter: Counter, items: Array) -> tuple[Array, Array]:
