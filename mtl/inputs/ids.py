@@ -198,7 +198,9 @@ def check_ids(ids: pa.ChunkedArray, place: Place) -> None:
 
 
 def find(wanted: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
-    """The row of each wanted id, or -1."""
+    """The row of each wanted id, or -1. `ids` are distinct."""
+    if len(wanted) == len(ids) and pc.all(pc.equal(wanted, ids)).as_py():  # it spares a hash table of all ids
+        return np.arange(len(ids), dtype=np.int32)
     return pc.index_in(wanted, ids.cast(wanted.type)).fill_null(-1).to_numpy()
 
 

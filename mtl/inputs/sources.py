@@ -1,4 +1,8 @@
-"""The files that a path, folder, glob or URL stands for, and their hash."""
+"""The files that a path, folder, glob or URL stands for, and their hash.
+
+pyarrow.dataset would pass over some files and later files' columns without a word, put part-10 before part-2, take one
+format only, and not notice a file that changes while it is read.
+"""
 
 import hashlib
 import logging

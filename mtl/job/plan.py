@@ -24,7 +24,7 @@ from mtl.storage.folder import Folder
 EDGES_PER_ITEM = 40
 LIST_BYTES = 4.8  # a neighbour and its score, compressed
 ITEM_BYTES, LINK_BYTES = 250, 60  # on the client: an item while ids are read, a pin while boards are laid out
-PIN_SCRATCH_BYTES, WALK_BYTES = 120, 3000  # on disk while pins are read, and for an item while walks are made
+PIN_SCRATCH_BYTES, WALK_BYTES = 180, 3000  # on disk while pins are read, and for an item while walks are made
 
 
 @dataclass(frozen=True)
