@@ -12,7 +12,11 @@ def demo(folder: Path) -> None:
     from mtl.cli import digits
 
     config = digits.write_inputs(folder)
-    click.echo(f"Wrote {config}: real images of handwritten digits, with simulated boards.\n", err=True)
+    click.echo(
+        f"Wrote {config}: real images of handwritten digits, with simulated boards."
+        " catalogue.csv and orders.csv are a simulated shop.\n",
+        err=True,
+    )
     rows = digits.precision_table(config, progress())
     click.echo("\nThe share of an item's neighbours that show the same digit (no label was used to rank):")
     print_table(rows[0], rows[1:])

@@ -4,7 +4,10 @@ import io
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_digits
 
+from mtl.api import rerank
+from mtl.cli import sample_shop
 from mtl.errors import InputError
 from mtl.evaluation.measures import precision_at
 from mtl.index import open_index
@@ -31,8 +34,6 @@ DEPTHS = (10, 50, 150)
 
 def write_inputs(folder: Path) -> Path:
     """Returns the config's path. A file that is there with other content is left alone, and is an error."""
-    from sklearn.datasets import load_digits
-
     pixels, digits = load_digits(return_X_y=True)
     np.save(features := io.BytesIO(), pixels.astype(np.float32))
     ids = [f"image-{row}" for row in range(len(digits))]
@@ -43,6 +44,7 @@ def write_inputs(folder: Path) -> Path:
         "labels.csv": _lines("id,label", [f"{item},{digit}" for item, digit in zip(ids, digits, strict=True)]),
         "pins.csv": _lines("user,board,item", pins),
         "config.toml": CONFIG.encode(),
+        **{name: _lines(header, rows) for name, (header, *rows) in sample_shop.tables().items()},
     }
     for name, content in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != content:
@@ -58,10 +60,6 @@ def write_inputs(folder: Path) -> Path:
 
 def precision_table(config: Path, progress: Progress) -> list[list[str]]:
     """Build the index, and score its lists before and after, header first."""
-    from sklearn.datasets import load_digits
-
-    from mtl.api import rerank
-
     pixels, digits = load_digits(return_X_y=True)
     index = open_index(run(config, progress=progress)["output"])
     lists = {

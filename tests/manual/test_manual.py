@@ -3,8 +3,11 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
+import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -38,6 +41,10 @@ def test_the_tutorial(tmp_path):
         contents(tmp_path / "shop" / f"{name}.zarr") for name in ("index", "processes", "cluster")
     )
     assert threads == processes == cluster
+    with closing(sqlite3.connect(tmp_path / "shop" / "site.db")) as database:
+        listed = {row[0] for row in database.execute("select neighbor from related where item = 'sku-0'")}
+        assert database.execute("select count(*) from related where item = 'sku-new'").fetchone() == (10,)
+    assert (len(listed), listed & {"sku-8", "sku-16"}) == (10, set())
 
 
 def test_the_demo_shows_a_gain_and_the_examples_run_on_it(tmp_path, monkeypatch):
@@ -82,3 +89,10 @@ def test_links_lead_somewhere(page):
 def test_help_loads_no_numerical_library():
     script = "import sys, mtl.cli; print([m for m in ('numpy', 'dask', 'zarr', 'pydantic') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_the_architecture_page_has_the_linters_layers():
+    linted = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]["layers"]
+    section = (ROOT / "docs/architecture.md").read_text().split("## Layers")[1].split("##")[0]
+    drawn = [re.findall(r"`(\w+)`", row.split("|")[2]) for row in section.splitlines() if row.startswith("|")][2:]
+    assert drawn == [re.findall(r"\w+", layer) for layer in linted]
