@@ -1,9 +1,10 @@
 """The stored format: what a manifest's `data` holds, and how older ones become it. docs/format.md has the files.
 
-A dict is a record with exactly these keys, a list repeats its one entry, a string is an array of one of those types, and a
-Python type is a JSON value. Anything may be null. No version that departs from this is published, so renaming a
-class or a field cannot change the format: a renamed field keeps its key with `field(metadata={"key": ...})`. To change
-what is here, raise FORMAT, extend `upgraded` and add an index to tests/format.
+A dict is a record with exactly these keys, a list repeats its one entry, a string is an array of one of those types,
+and a Python type is a JSON value. Anything may be null. No version that departs from this is published, so renaming a
+class or a field cannot change the format: a renamed field keeps its key with `field(metadata={"key": ...})`.
+
+To change what is here, raise FORMAT, extend `upgraded` and add an index to tests/format.
 """
 
 from typing import Any

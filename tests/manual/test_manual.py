@@ -54,6 +54,7 @@ def test_the_demo_shows_a_gain_and_the_examples_run_on_it(tmp_path, monkeypatch)
         float(re.search(rf"^{row}.* ([\d.]+)%$", done.stdout, re.MULTILINE)[1]) for row in ("before", "after")
     )
     assert (after > before + 5, "simulated" in done.stdout) == (True, True)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
     shell("\n".join(block for block in blocks("README.md", "sh") if block.startswith("mtl")), tmp_path)
     for page in ("README.md", "docs/python.md", "docs/format.md"):
         exec("\n".join(blocks(page, "python")), {})
