@@ -77,13 +77,15 @@ def test_a_wrong_call_names_its_cause(settings, message):
         mtl.rerank(np.eye(4), **settings)
 
 
-def test_pins_of_row_numbers_bring_board_mates_together():
+def test_pins_of_row_numbers_bring_board_mates_together_as_in_a_run(tmp_path):
     random, count = np.random.default_rng(0), 300
     noise, themes = random.normal(size=(count, 8)), np.arange(count) % 30
     items = np.concatenate([random.choice(np.flatnonzero(themes == user % 30), 5, False) for user in range(600)])
     pins = pa.table({"item": items, "user": np.repeat(np.arange(600), 5)})
     plain, pinned = (mtl.rerank(noise, pins=given)[0][:, 1:6] for given in (None, pins))
     assert (themes[plain] == themes[:, None]).mean() < 0.1 < 0.8 < (themes[pinned] == themes[:, None]).mean()
+    mtl.run({"output": str(tmp_path / "index"), "input": {"features": noise, "pins": pins}})
+    assert (mtl.open_index(tmp_path / "index").neighbors[:, 1:6] == pinned).all()
 
 
 def test_the_log_says_when_cosine_looks_right(caplog):
