@@ -6,14 +6,14 @@ from typing import Any, Literal, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtl.config import MAX_LIST_SIZE, Config, Embed, Neighbors, Rerank, S, check_ranking, parse, unknown_key
+from mtl.config import Config, Embed, Neighbors, Rerank, S, check_ranking, parse, unknown_key
 from mtl.errors import InputError
 from mtl.inputs.catalogue import row_numbers
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
 from mtl.inputs.lazy import tabular
 from mtl.model import METRICS, Array, Pins, Space, lots_of
 from mtl.pipeline.build import Built, build
-from mtl.pipeline.gallery import fill_up, gallery_only, joint_size
+from mtl.pipeline.gallery import rank_queries
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
 
@@ -65,12 +65,8 @@ def rerank(
             "rerank(): give a gallery or pins, not both", "mtl.run and index.search rank new items by pins"
         )
     spaces, count = _with_queries(data, gallery, metrics)
-    longer = min(joint_size(neighbors.size, count, len(spaces[0].values) - count), MAX_LIST_SIZE)
-    built = _build(spaces, None, neighbors.model_copy(update={"size": longer}), reranking, seed)
-    lists, scores = _by_input_row(built, slice(count, None))
-    lists, scores = gallery_only(lists, scores, count, min(neighbors.size, count))
-    fill_up(lists, scores, spaces, built.ranking)
-    return lists, scores
+    with thread_runner() as runner:
+        return rank_queries(in_memory(runner), spaces, count, neighbors, reranking, seed)
 
 
 def _settings(section: type[S], **given: Any) -> S:
@@ -86,11 +82,11 @@ def _build(spaces: Sequence[Space], pins: Pins | None, neighbors: Neighbors, rer
         return build(in_memory(runner), spaces, None, pins, config, lots=lots)
 
 
-def _by_input_row(built: Built, rows: slice = slice(None)) -> tuple[Array, Array]:
+def _by_input_row(built: Built) -> tuple[Array, Array]:
     lists, first = built.lists, built.ranking.searched[0]
     if first.in_input_order:
-        return lists.neighbors[rows], lists.scores[rows]
-    positions = first.order.positions[rows]
+        return lists.neighbors[:], lists.scores[:]
+    positions = first.order.positions[:]
     return first.order.rows[:][lists.neighbors[:][positions]], lists.scores[:][positions]
 
 

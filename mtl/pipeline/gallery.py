@@ -5,28 +5,44 @@ from math import ceil
 
 import numpy as np
 
+from mtl.config import MAX_LIST_SIZE, Neighbors, Rerank
 from mtl.fusion.stage import fuse_new
+from mtl.kernels.places import take_places
 from mtl.model import Array, Lists, Nearest, Space
-from mtl.pipeline.ranking import Ranking, by_distance, continued
+from mtl.pipeline.ranking import Ranking, by_distance, continued, measure_of, rank, search
+from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import Searchable, nearest, prepared
+from mtl.walks.stage import rank_by_walks
 
-MOST_GROWTH = 2
-
-
-def joint_size(size: int, gallery: int, queries: int) -> int:
-    """The length of a list over both that holds about `size` rows of the gallery."""
-    return ceil(size * min(1 + queries / gallery, MOST_GROWTH))
+MOST_GROWTH = 2  # of lists, which hold queries too at first
 
 
-def gallery_only(neighbors: Array, scores: Array, gallery: int, size: int) -> tuple[Array, Array]:
-    """The first `size` entries of each list that are below `gallery`, padded with -1."""
-    first = np.argsort(neighbors >= gallery, axis=1, kind="stable")[:, :size]
-    neighbors, scores = (np.take_along_axis(table, first, axis=1) for table in (neighbors, scores))
-    return np.where(neighbors < gallery, neighbors, -1), scores
+def rank_queries(
+    run_stage: RunStage, spaces: Sequence[Space], gallery: int, neighbors: Neighbors, settings: Rerank, seed: int
+) -> tuple[Array, Array]:
+    """Lists of gallery rows and their scores. `spaces` hold the rows of the `gallery`, then the queries."""
+    count, by_walks = len(spaces[0].values), settings.method == "auto"
+    size = min(ceil(neighbors.size * min(count / gallery, MOST_GROWTH)), MAX_LIST_SIZE)
+    searched = search(run_stage, spaces, neighbors.model_copy(update={"size": size}), seed, None, by_walks)
+    order = searched[0].order
+    ranking, wanted = (
+        rank(run_stage, searched, Rerank(method="none") if by_walks else settings),
+        order.positions[gallery:],
+    )
+    if by_walks:
+        k, measure = None if settings.k == "auto" else settings.k, measure_of(searched, ranking.mixture)
+        lists = run_stage("rerank", rank_by_walks, ranking.initial, measure, k, wanted=wanted)
+    else:
+        lists = Lists(ranking.lists.neighbors[:][wanted], ranking.lists.scores[:][wanted])
+    rows = order.rows[:][lists.neighbors[:]]
+    first = np.argsort(rows >= gallery, axis=1, kind="stable")[:, : min(neighbors.size, gallery)]
+    rows, scores = take_places(np.where(rows < gallery, rows, -1), first), take_places(lists.scores[:], first)
+    _fill_up(rows, scores, spaces, ranking)
+    return rows, scores
 
 
-def fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: Ranking) -> None:
-    """Replace padding by the nearest gallery rows that a list lacks. `spaces` hold the gallery, then the queries."""
+def _fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: Ranking) -> None:
+    """Replace padding by the nearest gallery rows that a list lacks."""
     (short,), size = np.nonzero(neighbors[:, -1] < 0), neighbors.shape[1]
     if not len(short):
         return

@@ -64,7 +64,7 @@ def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) 
         return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial), mixture)
     if settings.method == "auto":
         k = None if settings.k == "auto" else settings.k
-        lists = run_stage("rerank", rank_by_walks, initial, _measure(searched, mixture), k)
+        lists = run_stage("rerank", rank_by_walks, initial, measure_of(searched, mixture), k)
         return Ranking(searched, initial, lists, mixture, lacking=lacking)
     graph, components = correlation_graph(run_stage, searched, initial, settings)
     lists = run_stage("rerank", rank_by_graph, initial.neighbors, graph, components, order.rows)
@@ -96,7 +96,7 @@ def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank, init
     searched, order = ranking.searched, ranking.searched[0].order
     initial = initial or nearest_new(ranking, features)
     if settings.method == "auto":
-        return rank_new_by_walks(initial, ranking.initial, ranking.lists, _measure(searched, ranking.mixture))
+        return rank_new_by_walks(initial, ranking.initial, ranking.lists, measure_of(searched, ranking.mixture))
     if ranking.graph is None or ranking.components is None:
         return by_distance(initial)
     space, lists = _graph_space(searched, ranking.initial), initial.neighbors[:]
@@ -133,7 +133,7 @@ def _graph_space(searched: tuple[Searched, ...], initial: Nearest) -> Space:
     return Space(initial.neighbors, "lists") if is_ranks else searched[0].space
 
 
-def _measure(searched: tuple[Searched, ...], mixture: Mixture | None) -> Measure:
+def measure_of(searched: tuple[Searched, ...], mixture: Mixture | None) -> Measure:
     """What the initial distances are like."""
     weights = mixture.weights if mixture else [1.0]
     measures = {one.space.metric for one, weight in zip(searched, weights, strict=True) if weight}

@@ -14,6 +14,7 @@ from mtl.runtime.halo import gather
 from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
 from mtl.walks.recipe import GROWTH_PLACES, LISTS_DIMENSION, Recipe
+from mtl.walks.sparse import Rows, read
 
 _SMALLEST_RADIUS = 1e-30  # copies of one item have a radius of 0
 
@@ -29,8 +30,8 @@ class Initial:
         lengths = np.maximum(distances, 0, dtype=np.float32)
         return np.sqrt(lengths) if self.squared else lengths
 
-    def __getitem__(self, rows: slice) -> tuple[Array, Array]:
-        return self.nearest.neighbors[rows], self.lengths(self.nearest.distances[rows])
+    def __getitem__(self, rows: Rows) -> tuple[Array, Array]:
+        return read(self.nearest.neighbors, rows), self.lengths(read(self.nearest.distances, rows))
 
 
 def places_of_rows(rows: slice, others: Array, lists: Table) -> Array:

@@ -9,7 +9,7 @@ from mtl.model import Array, Table
 from mtl.runtime.memory import require
 from mtl.walks.distances import Initial
 from mtl.walks.recipe import COPY, SPARE, STEP, Recipe
-from mtl.walks.sparse import Block, Sparse
+from mtl.walks.sparse import Block, Sparse, read
 
 BYTES_PER_CANDIDATE = 80
 
@@ -24,7 +24,10 @@ class Scales:
     long_walks: Sparse
 
 
-def rank_rows(initial: Initial, radii: Table, scales: Scales, recipe: Recipe, rows: slice) -> tuple[Array, Array]:
+def rank_rows(
+    initial: Initial, radii: Table, scales: Scales, recipe: Recipe, wanted: Table | None, part: slice
+) -> tuple[Array, Array]:
+    rows = part if wanted is None else wanted[part]
     (neighbors, lengths), walks = initial[rows], scales.long_walks
     count, size = len(walks), neighbors.shape[1]
     require(BYTES_PER_CANDIDATE * len(neighbors) * (2 * size + SPARE))
@@ -43,7 +46,7 @@ def rank_rows(initial: Initial, radii: Table, scales: Scales, recipe: Recipe, ro
         scores *= 1 - recipe.plain_cosine
         scores[:, :size] += recipe.plain_cosine * _nearness(lengths**2)
     scores[:, 0] = 1
-    return best(Block(items, scores), lengths < COPY * radii[rows][:, None])
+    return best(Block(items, scores), lengths < COPY * read(radii, rows)[:, None])
 
 
 def _nearness(distances: Array) -> Array:

@@ -11,6 +11,12 @@ from mtl.runtime.halo import gather
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.walks.sparse_rows import dot_rows, mix_rows, pack, unpack
 
+Rows = slice | Array
+
+
+def read(table: Table, rows: Rows) -> Array:
+    return table[rows] if isinstance(rows, slice) else table.take(rows, axis=0)
+
 
 class Block(NamedTuple):
     """Some sparse rows in memory: stored positions (int32) and their weights."""
@@ -74,8 +80,8 @@ class Sparse:
     def __len__(self) -> int:
         return len(self.items)
 
-    def __getitem__(self, rows: slice) -> Block:
-        return Block(self.items[rows], unpack(self.weights[rows]))
+    def __getitem__(self, rows: Rows) -> Block:
+        return Block(read(self.items, rows), unpack(read(self.weights, rows)))
 
     def mix(self, shares: Block, width: int, depth: int | None = None) -> Block:
         """The `width` largest entries of each row of `shares @ self`, read to a depth."""

@@ -16,8 +16,15 @@ from mtl.walks.sparse import Block, Sparse
 log = logging.getLogger("mtl")
 
 
-def rank_by_walks(work: Workspace, nearest: Nearest, measure: Measure, k: int | None, recipe: Recipe = RECIPE) -> Lists:
-    """`k` is each item's number of edges, or None to choose it."""
+def rank_by_walks(
+    work: Workspace,
+    nearest: Nearest,
+    measure: Measure,
+    k: int | None,
+    recipe: Recipe = RECIPE,
+    wanted: Table | None = None,
+) -> Lists:
+    """`k` is each item's number of edges, or None to choose it. With `wanted`, only those positions get lists."""
     count, size = nearest.neighbors.shape
     if measure == "lists":
         convert = partial(distances_from_places, nearest.neighbors)
@@ -27,10 +34,9 @@ def rank_by_walks(work: Workspace, nearest: Nearest, measure: Measure, k: int | 
     log.info("rerank: %d edges an item", k)
     (radii,) = work.fill(partial(_radii, initial, recipe), count, radii=Column(np.float32))
     near, profiles, graph, totals = _correlation_graph(work, initial, radii, k, recipe)
-    rank = partial(
-        rank_rows, initial, radii, Scales(near, profiles, *_walks(work, graph, totals, profiles.width, recipe)), recipe
-    )
-    return Lists(*work.fill(rank, count, neighbors=Column(np.int32, size), scores=Column(np.float32, size)))
+    scales = Scales(near, profiles, *_walks(work, graph, totals, profiles.width, recipe))
+    rank, rows = partial(rank_rows, initial, radii, scales, recipe, wanted), count if wanted is None else len(wanted)
+    return Lists(*work.fill(rank, rows, neighbors=Column(np.int32, size), scores=Column(np.float32, size)))
 
 
 def _radii(initial: Initial, recipe: Recipe, rows: slice) -> tuple[Array]:
