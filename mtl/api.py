@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 
 from mtl.config import Config, Embed, Neighbors, Rerank, S, check_ranking, parse, unknown_key
 from mtl.errors import InputError
-from mtl.inputs.catalogue import row_numbers
 from mtl.inputs.checks import Kind, checked_array, descriptors_in
 from mtl.inputs.lazy import tabular
-from mtl.model import METRICS, Array, Pins, Space, lots_of
+from mtl.model import METRICS, Array, Pins, Space
 from mtl.pipeline.build import Built, build
 from mtl.pipeline.gallery import rank_queries
 from mtl.runtime.runner import thread_runner
@@ -77,9 +76,8 @@ def _settings(section: type[S], **given: Any) -> S:
 
 def _build(spaces: Sequence[Space], pins: Pins | None, neighbors: Neighbors, reranking: Rerank, seed: int) -> Built:
     config = Config.model_construct(seed=seed, embed=Embed(), neighbors=neighbors, rerank=reranking)
-    lots = None if pins is None else lots_of(row_numbers(len(spaces[0].values)))  # the hold-outs of `mtl.run`
     with thread_runner() as runner:
-        return build(in_memory(runner), spaces, None, pins, config, lots=lots)
+        return build(in_memory(runner), spaces, None, pins, config)
 
 
 def _by_input_row(built: Built) -> tuple[Array, Array]:
