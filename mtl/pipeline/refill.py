@@ -139,7 +139,8 @@ class Refiller:
         require(100 * len(asking.rows) * (width + asking.content[0].shape[1]))
         near, distances = self._nearest(asking, width)
         allowed = self.rules.allows(asking.rows, asking.content[0], asking.scope)
-        content = continued(packed(*asking.content, allowed, width), (near, closeness(distances)), width)
+        kept = packed(*asking.content, allowed, int(allowed.sum(axis=1).max()))
+        content = continued(kept, (near, closeness(distances)), width)
         if self.ranker is None:
             return content
         positions, rows = self.order.positions[:], self.order.rows[:]
@@ -190,10 +191,13 @@ class Refiller:
 
 
 def _padded(asking: Asking, lists: Listed, value: float) -> Listed:
-    count, width = lists[0].shape
-    items = np.hstack([lists[0], asking.content[0], np.broadcast_to(np.arange(width), (count, width))])
-    values = np.pad(lists[1], ((0, 0), (0, items.shape[1] - width)), constant_values=value)
-    return packed(items, values, is_first(items), width)
+    """Fills the lists' ends, in place, with other items at this value."""
+    (items, values), width = lists, lists[0].shape[1]
+    short = np.flatnonzero(items[:, -1] < 0)
+    more = np.hstack([items[short], asking.content[0][short], np.tile(np.arange(width), (len(short), 1))])
+    padded = np.pad(values[short], ((0, 0), (0, more.shape[1] - width)), constant_values=value)
+    items[short], values[short] = packed(more, padded, is_first(more), width)
+    return items, values
 
 
 def _mates(counter: Counter, items: Array) -> tuple[Array, Array]:

@@ -6,8 +6,7 @@ import numpy as np
 
 from mtl.model import Array, Table
 
-POWER = 1.5  # of the scores that are added up: one strong tie outweighs a few weak ones
-CANDIDATES, MOST_ITEMS = 100, 200  # that enter the regression: of the summed list, and of the basket
+CANDIDATES, MOST_ITEMS = 200, 200  # that enter the regression: of the summed list, and of the basket
 RIDGE = 100
 
 
@@ -49,26 +48,25 @@ def _products(columns: Array, starts: Array, weights: Array | None) -> Array:
 
 
 def summed(neighbors: Array, scores: Array) -> tuple[Array, Array]:
-    """The items of several lists, by the sum of their scores' powers, and then by their best place."""
+    """The items of several lists, by the root of their summed squared scores, and then by their best place.
+
+    Squares let one strong tie outweigh a few weak ones.
+    """
     listed = neighbors.T >= 0
     items, first, inverse = np.unique(neighbors.T[listed], return_index=True, return_inverse=True)
-    sums = np.bincount(inverse, np.maximum(scores.T[listed], 0).astype(np.float64) ** POWER, len(items))
+    sums = np.bincount(inverse, np.maximum(scores.T[listed], 0).astype(np.float64) ** 2, len(items))
     order = np.lexsort((first, -sums))
-    return items[order], sums[order]
+    return items[order], np.sqrt(sums[order])
 
 
-def ranked(basket: Array, items: Array, sums: Array, pins: PinSample | None) -> tuple[Array, Array]:
-    """`summed` items and their final scores, best first. The best sum sets the scale."""
-    if not len(items) or not sums[0]:
-        return items, sums
-    shares = sums / sums[0]
-    if pins is not None:
-        weights = _regression(pins, basket[-MOST_ITEMS:], items[:CANDIDATES])
-        if weights.max() > 0:
-            shares[:CANDIDATES] += weights / weights.max()
-            shares /= 2
-    order = np.argsort(-shares, kind="stable")
-    return items[order], np.maximum(shares[order], 0) * sums[0] ** (1 / POWER)
+def ranked(basket: Array, items: Array, scores: Array, pins: PinSample | None) -> tuple[Array, Array]:
+    """`summed` items, corrected by the pins."""
+    if pins is None or not len(items):
+        return items, scores
+    scores = scores.copy()
+    scores[:CANDIDATES] += _regression(pins, basket[-MOST_ITEMS:], items[:CANDIDATES])
+    order = np.argsort(-scores, kind="stable")
+    return items[order], np.maximum(scores[order], 0)
 
 
 def _regression(pins: PinSample, basket: Array, candidates: Array) -> Array:

@@ -17,11 +17,11 @@ def lengths(items: Array) -> Array:
 
 def packed(items: Array, scores: Array, keep: Array, width: int) -> Listed:
     """The first `width` kept entries of each row."""
-    places = keep.cumsum(axis=1, dtype=np.int32)
-    rows, columns = np.nonzero(keep & (places <= width))
-    first, their_scores = empty(len(items), width)
-    target = rows, places[rows, columns] - 1
-    first[target], their_scores[target] = items[rows, columns], scores[rows, columns]
+    counts = np.count_nonzero(keep, axis=1)
+    if counts.max(initial=0) > width:
+        keep = keep & (keep.cumsum(axis=1, dtype=np.int32) <= width)
+    (first, their_scores), target = empty(len(items), width), np.arange(width) < counts[:, None]
+    first[target], their_scores[target] = items[keep], scores[keep]
     return first, their_scores
 
 

@@ -22,7 +22,7 @@ def drawn_on(numbers: Array) -> Array:
 
 @dataclass(frozen=True)
 class Subset:
-    """Some rows of a table, as a table."""
+    """Some ascending rows of a table, as a table."""
 
     table: Table
     rows: Array
@@ -39,7 +39,10 @@ class Subset:
         return len(self.rows)
 
     def __getitem__(self, rows: slice, /) -> Array:
-        return self.table.take(self.rows[rows], axis=0)
+        wanted = self.rows[rows]
+        if len(wanted) and wanted[-1] - wanted[0] == len(wanted) - 1:
+            return self.table[int(wanted[0]) : int(wanted[-1]) + 1]
+        return self.table.take(wanted, axis=0)
 
     def take(self, rows: Array, /, axis: int) -> Array:
         return self.table.take(self.rows[rows], axis=0)

@@ -44,6 +44,7 @@ def explain(index: "Index", row: int, other: int) -> Explanation:
         hidden_by=hidden_by,
         shown_instead=instead,
         content_rank=_content_rank(index, row, other),
+        projected=any(one["components"] for one in index.manifest["data"]["built"]["projections"]),
         likeness=[Likeness(space.metric, _distance(space, row, other)) for space in index.spaces],
         people=people,
         people_with_both=with_both,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+WORTH_SAYING = 20  # a place by content, beside what pins say
+
 
 @dataclass(frozen=True)
 class Likeness:
@@ -25,6 +27,7 @@ class Explanation:
     hidden_by: list[str]  # of "eligible", "scope", "blocked" and "group"
     shown_instead: str | None  # the id of the item that stands for its group
     content_rank: int | None  # among the item's nearest by content, before re-ranking and rules
+    projected: bool  # whether those were searched in a learned projection
     likeness: list[Likeness]
     people: int | None  # who put both on one board
     people_with_both: int | None  # on any of their boards
@@ -45,7 +48,8 @@ class Explanation:
             for one in self.likeness
             if one.distance is not None and one.metric != "lists"
         ]
-        parts["content"] = ", ".join([near or f"not among the {self.longest} closest", *measures])
+        near = (near or f"not among the {self.longest} closest") + " by learned likeness" * self.projected
+        parts["content"] = "; ".join([*measures, near])
         if self.min_users is not None or self.boards is not None:
             few = "no one" if self.min_users == 1 else f"fewer than {self.min_users} people"
             none = f"{few} pinned both" if self.min_users else "no board holds both"
@@ -57,8 +61,10 @@ class Explanation:
     @property
     def reason(self) -> str:
         """A few words on what speaks for the pair."""
-        near = f"{_ordinal(self.content_rank)}closest by content" if self.content_rank else ""
-        found = "; ".join(filter(None, [self._pinned() * self.pins_used, near]))
+        pinned, near = self._pinned() * self.pins_used, ""
+        if self.content_rank and (self.content_rank <= WORTH_SAYING or not pinned):
+            near = f"{_ordinal(self.content_rank)}closest by {'learned likeness' if self.projected else 'content'}"
+        found = "; ".join(filter(None, [pinned, near]))
         return found or ("goes with related items" if self.pins_used else "close to its neighbours")
 
     def _pinned(self) -> str:

@@ -43,6 +43,15 @@ def test_dense_sparse_and_dask_inputs_give_the_defined_result():
     np.testing.assert_array_equal(model.transform(chunked).compute(), model.transform(x))
 
 
+def test_the_settings_that_were_used_are_shown():
+    x, y, side = collection()
+    chosen = SideInfoLFDA(4, eta=0.1).fit(x, y, side=side)
+    again = SideInfoLFDA(4, eta=chosen.eta_, sigma=chosen.sigma_).fit(x, y, side=side)
+    np.testing.assert_allclose(again.eigenvalues_, chosen.eigenvalues_)
+    plain = SideInfoLFDA().fit(x, y)
+    assert (chosen.eta_, plain.eta_ > 0, plain.sigma_) == (0.1, True, None)
+
+
 def test_nan_in_a_dask_array_is_refused():
     x, y, side = collection()
     x[100, 2] = np.nan

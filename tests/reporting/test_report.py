@@ -82,6 +82,10 @@ def test_a_shop_s_examples_are_what_its_users_get(browser, tmp_path):
     assert len(examples) == 12
     for query, *others in examples:
         assert others[:10] == [f"Thing {item}" for item, _ in mtl.open_index(index).query(query.split()[1])]
+    first = examples[0][0].split()[1], examples[0][1].split()[1]
+    reasons = select(browser, ".why")
+    assert (len(reasons), reasons[0]) == (120, mtl.open_index(index).explain(*first).reason)
+    assert "together on" in reasons[0]
 
 
 def test_markup_is_text_and_nothing_is_fetched(browser, full):

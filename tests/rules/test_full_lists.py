@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -109,6 +110,15 @@ def test_lists_do_not_depend_on_how_rows_are_batched(shop, monkeypatch):
     monkeypatch.setattr("mtl.runtime.workspace.MAX_BLOCK_ROWS", 100)
     monkeypatch.setattr("mtl.pipeline.refill.COPY_SHARE", 1)
     np.testing.assert_array_equal(build(shop, RULES["all"], "other.zarr")[0].shown(slice(None), 39), whole)
+
+
+def test_worker_processes_make_and_export_the_same_lists(shop):
+    whole = build(shop, RULES["all"])[0].to_arrow(30)
+    export = {"path": str(shop.folder / "out"), "top": 30}
+    assert build(shop, RULES["all"], "other.zarr", cluster={"workers": 2}, export=export)[0].to_arrow(30).equals(whole)
+    exported = pq.read_table(sorted(map(str, (shop.folder / "out").rglob("*.parquet"))))
+    order = [("item", "ascending"), ("rank", "ascending")]
+    assert exported.select(whole.column_names).sort_by(order).equals(whole.sort_by(order))
 
 
 def test_new_items_get_full_lists_in_a_scope_or_in_all(shop):
