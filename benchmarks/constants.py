@@ -1,7 +1,7 @@
 """How much each constant of the default re-ranking matters, and the quality when they are chosen on other data.
 
-Each constant is halved and doubled alone. Then each collection is left out in turn: every constant takes the best of
-its three values on the other collections, and the collection is scored with that recipe.
+Each constant is halved and doubled alone. Then each collection is left out in turn, and scored with the recipe that is
+best on the other collections, and with the one in which every constant takes its best value on them.
 """
 
 from dataclasses import asdict, replace
@@ -23,6 +23,8 @@ from mtl.runtime.workspace import RunStage, in_memory
 from mtl.walks.recipe import RECIPE, Recipe
 from mtl.walks.stage import rank_by_walks
 
+SHARES = "affinities", "profiles", "short_walks", "long_walks", "arrivals"
+
 
 def searched(run_stage: RunStage, one: Descriptor) -> Searched:
     values = checked_array(one.values[:], "distances" if one.metric == "precomputed" else "features")
@@ -30,12 +32,19 @@ def searched(run_stage: RunStage, one: Descriptor) -> Searched:
 
 
 def quality(run_stage: RunStage, recipe: Recipe, one: Descriptor, found: Searched) -> Array:
+    total = sum(getattr(recipe, name) for name in SHARES)  # scores are cut off at 1
+    recipe = replace(recipe, **{name: getattr(recipe, name) / total for name in SHARES})
     lists = run_stage("rerank", rank_by_walks, found.nearest, found.space.metric, None, recipe)
     return judged(lists.neighbors[:], one.labels)
 
 
 def alternatives(value: float) -> list[float]:
     return [value, value // 2 if isinstance(value, int) and value > 10 else value / 2, value * 2]
+
+
+def best_on(is_used: Array, results: Array) -> int:
+    """Of some recipes' results on all sets, the one with the highest mean MAP on those that are used."""
+    return int(results[:, is_used, 0].mean(axis=1).argmax())
 
 
 @click.command(help=__doc__)
@@ -58,17 +67,21 @@ def main(embeddings: tuple[Path, ...], classic: tuple[Path, ...], fashion: Path)
         for name, value in asdict(RECIPE).items():
             others = [on_all(replace(RECIPE, **{name: other})) for other in alternatives(value)[1:]]  # type: ignore[arg-type]
             row(f"`{name}`", f"{value:g}", *(f"{change:+.2f}" for one in others for change in means(one - shipped)))
-            tried[name] = np.array([shipped, *others])[:, :, 0]
+            tried[name] = np.array([shipped, *others])
 
-        left_out, collections = np.empty_like(shipped), np.array(list(map(collection_of, sets)))
+        every, collections = np.concatenate(list(tried.values())), np.array(list(map(collection_of, sets)))
+        best_recipe, best_values = np.empty_like(shipped), np.empty_like(shipped)
         for place, one in enumerate(sets):
-            best = {
-                name: maps[:, collections != collections[place]].mean(axis=1).argmax() for name, maps in tried.items()
-            }
-            chosen = {name: alternatives(value)[best[name]] for name, value in asdict(RECIPE).items()}
-            left_out[place] = quality(run_stage, Recipe(**chosen), one, found[place])
+            pick = partial(best_on, collections != collections[place])
+            chosen = {name: alternatives(value)[pick(tried[name])] for name, value in asdict(RECIPE).items()}
+            best_recipe[place] = every[pick(every), place]
+            best_values[place] = quality(run_stage, Recipe(**chosen), one, found[place])  # type: ignore[arg-type]
     heading("constants", "MAP, embeddings", "MAP, classic", "P@10, embeddings")
-    for name, results in (("as shipped", shipped), ("chosen without the collection", left_out)):
+    for name, results in (
+        ("as shipped", shipped),
+        ("the best recipe on the other collections", best_recipe),
+        ("each constant's best value on them, all at once", best_values),
+    ):
         row(name, *means(results), results[:split, 1].mean())
 
 
