@@ -14,6 +14,8 @@ from mtl.pins.signals import (
     CONTENT,
     CONTENT_PRIOR,
     LIKENESS,
+    MATE,
+    OWN,
     POPULARITY,
     PRIOR,
     SIGNALS,
@@ -31,21 +33,21 @@ HEAD, TAIL = 1 / 3, 0.35  # shares of all pins, counted from the most pinned ite
 
 class Shelf(NamedTuple):
     best_sellers: float  # the log of what their chances are divided by
-    popularity: float  # the power of its users, plus `Pinning.usual`, that any chance is divided by
+    popularity: float  # the power of 1 + its pins over the usual that any chance is divided by
     lift: float  # if not 0, the list is by content, whose scores the best chance raises by this share
     closest: float  # over 1 + an item's users: the places in its first ten that its CLOSEST by content keep
     unproven: int  # the most best-sellers in the first ten that neither content nor a proven pair explains
 
 
 SHELVES = {
-    "related": Shelf(0.55, 0.1, 0.0, 16.0, 7),
+    "related": Shelf(0.65, 0.05, 0.0, 18.0, 8),
     "similar": Shelf(0.7, 0.5, 1.0, 0.0, TOP),
     "together": Shelf(0.0, 0.0, 0.0, 0.0, TOP),
 }
 
 
 def popularity_marks(weights: Array) -> list[float]:
-    """The weights of users at which the tail ends and the best-sellers start, and half of that at a typical pin."""
+    """The popularity at which the tail ends and the best-sellers start, and half of that at the median pin."""
     descending = np.sort(weights)[::-1].astype(np.float64)
     places = np.searchsorted(descending.cumsum(), descending.sum() * np.array([TAIL, HEAD, 0.5]))
     return (descending[places] * [1, 1, 0.5]).tolist()
@@ -84,9 +86,9 @@ def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, mar
                 likeness = max(signals[LIKENESS, column], 1e-3 * signals[CONTENT, column])
                 keys[place] = -likeness * (1 + shelf.lift * keys[place] / best) / (1 + shelf.lift)
         sort_smallest(keys, ties, kept, kept, space.sorting)
-        _limit_best_sellers(keys[:kept], ties, signals, marks[1], shelf.unproven if trust else TOP)
+        _limit_best_sellers(keys[:kept], ties, signals, marks[0], shelf.unproven if trust else TOP)
         closest = min(round(shelf.closest / (1 + queries.traits[row, USERS])), CLOSEST)
-        _keep_closest(keys[:kept], ties, signals[CONTENT], closest)
+        _keep_closest(keys[:kept], ties, signals, closest)
 
         kept = min(kept, length)
         for place in range(kept):
@@ -104,20 +106,20 @@ def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, mar
 
 
 @kernel
-def _discount(users: float, shelf: Shelf, marks: Array) -> float:
+def _discount(pins: float, shelf: Shelf, marks: Array) -> float:
     tail, head, usual = marks[0], marks[1], marks[2] + 1e-9
-    fame = min(max((users - tail) / (head - tail + 1e-9), 0), 1)
-    return np.exp(-shelf.best_sellers * fame) * (1 + users / usual) ** -shelf.popularity
+    fame = min(max((pins - tail) / (head - tail + 1e-9), 0), 1)
+    return np.exp(-shelf.best_sellers * fame) * (1 + pins / usual) ** -shelf.popularity
 
 
 @kernel
-def _limit_best_sellers(keys: Array, ties: Array, signals: Array, least: float, allowed: int) -> None:
+def _limit_best_sellers(keys: Array, ties: Array, signals: Array, tail: float, allowed: int) -> None:
     """Fill the first ten, passing over unexplained best-sellers once `allowed` of them are in."""
     taken = 0
     for place in range(len(keys)):
         tie = ties[place]
         column = tie & 0xFFFFFFFF
-        if signals[THEIRS + POPULARITY, column] >= least and signals[PRIOR, column] < CONTENT_PRIOR / (TOP + 0.5):
+        if signals[THEIRS + POPULARITY, column] > tail and signals[PRIOR, column] < CONTENT_PRIOR / (TOP + 0.5):
             allowed -= 1
             if allowed < 0:
                 continue
@@ -137,9 +139,17 @@ def _move_up(keys: Array, ties: Array, place: int, latest: int) -> None:
 
 
 @kernel
-def _keep_closest(keys: Array, ties: Array, by_content: Array, wanted: int) -> None:
-    """Move the best `wanted` of the closest by content into the first ten."""
+def _keep_closest(keys: Array, ties: Array, signals: Array, wanted: int) -> None:
+    """Spread the best `wanted` of the closest by content over the first ten, so that popularity cannot fill them.
+
+    A mate that is about as rare as the query needs no such help, and stands for one of them.
+    """
+    for place in range(min(TOP, len(keys))):
+        column = ties[place] & 0xFFFFFFFF
+        is_rare = signals[THEIRS + POPULARITY, column] <= signals[OWN + POPULARITY, column] + 2
+        wanted -= signals[MATE, column] > 0 and is_rare and signals[CONTENT, column] * (CLOSEST + 0.5) < 1
+    kept = 0
     for place in range(len(keys)):
-        if wanted and by_content[ties[place] & 0xFFFFFFFF] * (CLOSEST + 0.5) > 1:
-            _move_up(keys, ties, place, TOP - wanted)
-            wanted -= 1
+        if kept < wanted and signals[CONTENT, ties[place] & 0xFFFFFFFF] * (CLOSEST + 0.5) > 1:
+            _move_up(keys, ties, place, (2 * kept + 1) * TOP // (2 * wanted))
+            kept += 1

@@ -71,11 +71,18 @@ def learn(
     count = FOLDS if len(links.members) <= FEW_PINS else 2
     folds = [_fold(work, links, boards, content, min_users, number, count) for number in range(count)]
     found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
-    excess = np.concatenate([[0], *(each for _, each in found)])
-    errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
-    if not (trust := float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))):
+    if not (trust := _trust(*np.hstack([np.zeros((2, 1)), *(each for _, each in found)]))):
         return Network.untrained(), 0.0
     return fit(Examples(*map(np.concatenate, zip(*(each for each, _ in found), strict=True))), seed), trust
+
+
+def _trust(hits: Array, chances: Array) -> float:
+    """From each held-out user's hits by the plainest lists, and what chance would give them."""
+    excess = hits - MARGIN * chances
+    errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
+    # Where hits are rare, a few users hold most of them, and their spread overstates what chance can do.
+    errors *= np.log(np.clip(hits.sum() / max(chances.sum(), 1e-30), np.e, np.e**2))
+    return float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))
 
 
 def _fold(
@@ -108,14 +115,14 @@ def _fold(
 
 
 def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
-    """A sample of the fold's pairs; and for each user, how far the plainest lists beat chance on their boards."""
+    """A sample of the fold's pairs; and for each user, the hits of the plainest lists and those of chance."""
     candidates, logs = compute_rows(partial(_describe_queries, content, fold), slice(0, len(fold.queries)))
     is_real, held, by_item = candidates >= 0, fold.held, fold.held[:, fold.queries].T.tocsr()
     is_plain = is_real & (_is_among_first(logs[:, MATE]) | _is_among_first(logs[:, DISTANCE_RANK]))
     votes = is_plain * np.exp(-logs[:, THEIRS + USERS] / 2)  # a hit on a best-seller says little
     popularity = np.bincount(held.indices, minlength=held.shape[1]) / held.nnz
     arrays = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in (by_item, held)]
-    hits, excess = _hold_against(candidates, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
+    hits, by_board = _hold_against(candidates, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
     is_pinned = fold.is_pinned.take(np.maximum(candidates, 0), axis=0)
     trials = (by_item @ fold.weights / fold.chances)[:, None] * np.where(is_pinned, 1, UNPINNED_SHARE)
 
@@ -127,7 +134,7 @@ def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
     rows, columns = drawn = np.nonzero(uniform(lots) < chances)
     weighted = (values[drawn] / chances[drawn] for values in (hits, trials))
     examples = Examples(logs[rows, :, columns], next(weighted), next(weighted), lots[drawn])
-    return examples, np.bincount(fold.users, excess)
+    return examples, np.array([np.bincount(fold.users, each) for each in by_board])
 
 
 def _is_among_first(values: Array) -> Array:
@@ -170,9 +177,9 @@ def _hold_against(
     popularity: Array,
     scales: Array,
 ) -> tuple[Array, Array]:
-    """Each candidate's hits; and each board's hits by their votes, less what their popularity would bring."""
+    """Each candidate's hits; and each board's hits by their votes, and what their popularity would bring."""
     (query_starts, boards, own), (starts, members, theirs) = by_query, by_board
-    hits, excess = np.zeros(candidates.shape), np.zeros(len(weights))
+    hits, plain = np.zeros(candidates.shape), np.zeros((2, len(weights)))
     columns = np.zeros(len(popularity), np.int32)
     for row in range(len(candidates)):
         listed = candidates[row][candidates[row] >= 0]
@@ -182,12 +189,12 @@ def _hold_against(
             chance += votes[row, column] * popularity[item]
         for entry in range(query_starts[row], query_starts[row + 1]):
             board = boards[entry]
-            excess[board] -= weights[board] * MARGIN * chance * (starts[board + 1] - starts[board] - 1)
+            plain[1, board] += weights[board] * chance * (starts[board + 1] - starts[board] - 1)
             for place in range(starts[board], starts[board + 1]):
                 found = columns[members[place]] - 1
                 if found >= 0:
                     hits[row, found] += weights[board] * scales[row] * min(own[entry], theirs[place])
-                    excess[board] += weights[board] * votes[row, found]
+                    plain[0, board] += weights[board] * votes[row, found]
         for item in listed:
             columns[item] = 0
-    return hits, excess
+    return hits, plain

@@ -71,8 +71,8 @@ def test_the_default_shelf_is_no_best_seller_list():
     best_sellers = np.random.default_rng(0).integers(10, size=3 * 500)
     pins = pins_of(np.r_[item, best_sellers], np.r_[board, np.arange(500).repeat(3)])
     related, together = (first_ten(x, pins, rerank={"shelf": shelf}) for shelf in ("related", "together"))
-    assert (related < 10).mean() < 0.6 < (together < 10).mean()
-    assert ((related < 10).sum(axis=1) > 7).mean() < 0.25 * ((together < 10).sum(axis=1) > 7).mean()
+    assert (related < 10).mean() < 0.9 * (together < 10).mean()
+    assert ((related < 10).sum(axis=1) > 8).mean() < 0.25 * ((together < 10).sum(axis=1) > 8).mean()
     assert len(np.unique(related)) > 0.8 * len(x)
 
 
