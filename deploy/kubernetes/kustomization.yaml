@@ -4,4 +4,4 @@ resources: [volume.yaml, network-policy.yaml, cluster.yaml, cronjob.yaml]
 images:
   - name: mtl
     newName: registry.example.com/mtl  # where you pushed the image of deploy/Dockerfile
-    newTag: 0.1.0
+    newTag: 0.2.0
