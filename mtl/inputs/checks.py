@@ -22,6 +22,13 @@ def stored_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+def dense(block: Any) -> np.ndarray:
+    """A masked value is a missing one."""
+    if np.ma.is_masked(block):
+        return np.where(block.mask, np.nan, block.data)
+    return block.toarray() if hasattr(type(block), "toarray") else np.asarray(block)
+
+
 def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.kind not in "biuf":
         raise InputError(f"{name}: holds values of type {dtype}, not real numbers")
@@ -75,8 +82,8 @@ def checked_distances(block: np.ndarray, kind: Kind, place: Place) -> np.ndarray
         if len(bad := np.argwhere(block < -NEGATIVE_ROUNDING * np.abs(block).max(axis=1, keepdims=True))):
             row, column = bad[0]
             raise InputError(
-                f"{place(int(row))}: column {column} is {block[row, column]:g}, and a distance cannot be negative. "
-                "If these are similarities or negated ones, give the similarities as input.similarities"
+                f"{place(int(row))}: column {column} is {block[row, column]:g}, and a distance cannot be negative",
+                "if these are similarities or negated ones, give the similarities as input.similarities",
             )
         return np.maximum(block, 0)
     # In float32, the subtraction would turn all small similarities into ties.
@@ -95,7 +102,8 @@ def check_direction(name: str, kind: Kind, far: int, rows: int) -> None:
     size, other = ("largest", "similarities") if kind == "distances" else ("smallest", "distances")
     raise InputError(
         f"{name}: in {far:,} of {rows:,} rows the item's value for itself is among the {size}, so these look like "
-        f"{other}, not {kind}. Give them as input.{other}, or correct the diagonal if it was masked"
+        f"{other}, not {kind}",
+        f"give them as input.{other}, or correct the diagonal if it was masked",
     )
 
 
@@ -124,10 +132,10 @@ def checked_lists(block: np.ndarray, first_row: int, items: int, place: Place) -
 def checked_array(values: Any, kind: Kind = "features", name: str | None = None, queries: bool = False) -> np.ndarray:
     """An array in memory, checked and converted as a file of that kind would be. `queries` may all be alike."""
     name = name or kind
-    if hasattr(values, "toarray"):
-        raise InputError(f"{name}: is a sparse matrix; {DENSE_ADVICE}")
+    if hasattr(values, "toarray") and not queries:
+        raise InputError(f"{name}: is a sparse matrix", DENSE_ADVICE)
     try:
-        array = np.asarray(values)
+        array = dense(values)
         if array.dtype == object:  # a column of vectors, or a frame of mixed types
             array = np.array(array.tolist(), np.float64)
     except (TypeError, ValueError) as error:

@@ -164,8 +164,8 @@ def _rows_of(name: str, descriptor: Ingested, ids_name: str, ids: Texts) -> np.n
         return tabular.match_all(name, descriptor.ids, ids_name, ids)
     if len(descriptor.values) != len(ids):
         raise InputError(
-            f"{name}: has {len(descriptor.values)} rows, but {ids_name} has {len(ids)}. "
-            "Without ids in both, they are matched row by row"
+            f"{name}: has {len(descriptor.values)} rows, but {ids_name} has {len(ids)}",
+            "without ids in both, they are matched row by row",
         )
     return np.arange(len(ids), dtype=np.int32)
 

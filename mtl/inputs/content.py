@@ -36,8 +36,8 @@ def check_content(sketch: Array, place: Callable[[int], str]) -> None:
     if 2 * (count := int((same := sketch == middle).sum())) > len(sketch):
         what = "identical" if middle else "all zero, or otherwise identical and without content"
         raise InputError(
-            f"{place(int(same.argmax()))}: {count:,} of {len(sketch):,} rows, from this one on, are {what}. "
-            "Did the job that writes them fail? If not, leave those items out"
+            f"{place(int(same.argmax()))}: {count:,} of {len(sketch):,} rows, from this one on, are {what}",
+            "did the job that writes them fail? If not, leave those items out",
         )
 
 
@@ -54,7 +54,7 @@ def check_no_total_row(values: Table, sketch: Array, ids: Texts | None, place: C
         if len(own) < 3 or np.linalg.norm(sums - 2 * own) > TOLERANCE * np.linalg.norm(own):
             return
     called = f"{ids[row]!r} " if ids else ""
-    raise InputError(f"{place(row)}: the row {called}is a total of the others, not an item; remove it")
+    raise InputError(f"{place(row)}: the row {called}is a total of the others, not an item", "remove it")
 
 
 def check_columns(name: str, sample: Array, columns: Sequence[str]) -> None:
@@ -76,10 +76,11 @@ def check_columns(name: str, sample: Array, columns: Sequence[str]) -> None:
     if suspects.any() and 2 * distinct.sum() <= width:
         raise InputError(
             f"{name}: {columns[suspects.argmax()]} holds whole numbers that look like an id, a counter or a time, "
-            f"not like a feature. Name it in input.columns.id, or {advice}"
+            "not like a feature",
+            f"name it in input.columns.id, or {advice}",
         )
     sums = sample.sum(axis=1, dtype=float)
     for at in (0, width - 1) if width > 3 else ():
         own = sample[:, at]
         if np.linalg.norm(sums - 2 * own) < TOLERANCE * np.linalg.norm(own):
-            raise InputError(f"{name}: {columns[at]} is the total of the other columns, not a feature; {advice}")
+            raise InputError(f"{name}: {columns[at]} is the total of the other columns, not a feature", advice)

@@ -144,11 +144,13 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
         numbers = [at for at in numbers if at not in codes] or numbers
     if len(vectors) > 1:
         listed = ", ".join(names[at] for at in vectors)
-        raise InputError(f"{reader.name}: has several columns of lists ({listed}); choose with input.columns.features")
+        raise InputError(
+            f"{reader.name}: has several columns of lists ({listed})", "choose with input.columns.features"
+        )
     if vectors and len(numbers) > (widths[vectors[0]] or 0):
         raise InputError(
-            f"{reader.name}: has {len(numbers)} columns of numbers and the lists {names[vectors[0]]!r}; "
-            "choose with input.columns.features"
+            f"{reader.name}: has {len(numbers)} columns of numbers and the lists {names[vectors[0]]!r}",
+            "choose with input.columns.features",
         )
     if vectors:
         return vectors

@@ -56,7 +56,7 @@ def by_content(name: str, head: bytes) -> tuple[str, str | None]:
 
 def not_read(name: str, what: str = "is in a format that mtl does not read") -> InputError:
     return InputError(
-        f"{name}: {what}. It reads Parquet, Arrow, CSV, TSV, JSON Lines, .npy, .npz, Zarr, UDLF's or word2vec's text"
+        f"{name}: {what}", "it reads Parquet, Arrow, CSV, TSV, JSON Lines, .npy, .npz, Zarr, UDLF's or word2vec's text"
     )
 
 
@@ -69,7 +69,7 @@ def decompressed(name: str, stream: IO[bytes], compression: str | None) -> Any:
         archive = zipfile.ZipFile(stream)
         members = [member for member in archive.namelist() if not re.search(r"^__MACOSX/|/$", member)]
         if len(members) != 1:
-            raise InputError(f"{name}: holds {len(members)} files; unpack it, and give the folder")
+            raise InputError(f"{name}: holds {len(members)} files", "unpack it, and give the folder")
         return archive.open(members[0])
     openers: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
     return openers[compression](stream) if compression else stream

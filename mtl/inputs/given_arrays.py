@@ -11,7 +11,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from mtl.errors import InputError, MtlError
-from mtl.inputs.checks import check_array
+from mtl.inputs.checks import check_array, dense
 from mtl.inputs.files import reading
 from mtl.inputs.parts import Header, batch_rows
 from mtl.model import Array, spans
@@ -23,14 +23,14 @@ def as_array(name: str, given: Any) -> Any:
     """The array in a form whose rows can be sliced."""
     if isinstance(given, da.Array):
         if np.isnan(given.shape).any():
-            raise InputError(f"{name}: has chunks of unknown size; call compute_chunk_sizes() first")
+            raise InputError(f"{name}: has chunks of unknown size", "call compute_chunk_sizes() first")
     elif hasattr(given, "tocsr"):
         with reading(name):
             given = given.tocsr()
     elif not hasattr(given, "__array__") or hasattr(given, "dask"):
         raise InputError(
-            f"{name}: is a {type(given).__name__}. Give a path, a NumPy, SciPy or Dask array, "
-            "or a pandas, polars or Arrow table that is in memory"
+            f"{name}: is a {type(given).__name__}",
+            "give a path, a NumPy, SciPy or Dask array, or a pandas, polars or Arrow table that is in memory",
         )
     else:
         with reading(name, TypeError, RuntimeError):
@@ -39,13 +39,6 @@ def as_array(name: str, given: Any) -> Any:
                 given = np.array(given.tolist())
     check_array(name, given.shape, given.dtype)
     return given
-
-
-def dense(block: Any) -> Array:
-    """A masked value is a missing one."""
-    if np.ma.is_masked(block):
-        return np.where(block.mask, np.nan, block.data)
-    return block.toarray() if hasattr(block, "toarray") else np.asarray(block)
 
 
 class ArrayPart:
@@ -79,7 +72,7 @@ def hash_array(runner: Runner | None, name: str, array: Any) -> tuple[str, Any]:
     step, digest = block_rows(count, 8 * width), partial(_digest, array.dtype)
     if runner and isinstance(array, da.Array):
         if not runner.client and "distributed" in sys.modules and sys.modules["distributed"].futures_of(array):
-            raise InputError(f"{name}: is persisted on a cluster; pass that cluster's client as client=")
+            raise InputError(f"{name}: is persisted on a cluster", "pass that cluster's client as client=")
         digests = runner.compute(map_rows(runner, array, step, digest))
         expected = da.from_array(np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1), (1, -1))
         array = _with_each_block(partial(_unchanged, name, digest), array, step, expected)

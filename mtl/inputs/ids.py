@@ -221,6 +221,18 @@ def check_matched(name: str, matched: int, rows: int, possible: int, unknown: st
         )
 
 
+def check_spelling(name: str, unknown: pa.ChunkedArray, ids: pa.ChunkedArray) -> None:
+    """Refuse unknown ids of which most are known ones in another case, or without their leading zeros."""
+    distinct = pc.unique(unknown.filter(pc.not_equal(unknown, "")))
+    rows = pc.index_in(*(pc.utf8_ltrim(pc.utf8_lower(column.cast(TEXT)), "0") for column in (distinct, ids)))
+    if 2 * rows.null_count < len(rows):
+        given, known = distinct.filter(rows.is_valid())[0].as_py(), ids[rows.drop_null()[0].as_py()].as_py()
+        raise InputError(
+            f"{name}: has the unknown id {given!r}, where the collection has {known!r}",
+            "write ids exactly alike, since a spreadsheet drops leading zeros; or remove the row",
+        )
+
+
 def match_all(name: str, own: Texts, ids_name: str, ids: Texts) -> np.ndarray:
     """For each of `ids`, its row in a descriptor that must have exactly those ids."""
     rows = find(from_texts(ids), from_texts(own))

@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
+from mtl.inputs.content import MIN_ROWS
 from mtl.inputs.files import File
 from mtl.inputs.ids import (
     TEXT,
     check_ids,
     check_overlap,
+    check_spelling,
     clean_ids,
     encode,
     find,
@@ -149,8 +151,9 @@ def check_doubtful_ids(name: str, column: str, maybe: Texts, ids: Texts | None) 
         if 2 * (rows >= 0).sum() <= len(rows) or np.array_equal(rows, np.arange(len(rows))):
             return
     raise InputError(
-        f"{name}: column {column} looks like an id. If it is, name it in input.columns.id. "
-        "If the rows go by position, leave it out, or name the features in input.columns.features"
+        f"{name}: column {column} looks like an id",
+        "if it is, name it in input.columns.id. "
+        "If the rows go by position, leave it out, or name the features in input.columns.features",
     )
 
 
@@ -160,6 +163,8 @@ def check_coverage(name: str, items: Catalogue, ids: Texts, ids_name: str) -> No
     rows = find(listed, known)
     check_overlap(name, listed, rows, known, ids_name, min(len(listed), len(known)))
     if unknown := int((rows < 0).sum()):
+        if any(rule is not None for rule in (items.eligible, items.groups, items.scopes)):
+            check_spelling(name, listed.filter(rows < 0), known.filter(find(known, listed) < 0))
         example = listed[int(rows.argmin())].as_py()
         log.warning("%s: left out %s items that are not in %s, such as %r", name, f"{unknown:,}", ids_name, example)
     lacking = len(known) - len(listed) + unknown
@@ -168,7 +173,7 @@ def check_coverage(name: str, items: Catalogue, ids: Texts, ids_name: str) -> No
         example = ids[int(find(known, listed).argmin())]
         fact = f"{name}: lacks {lacking:,} of the {len(known):,} items of {ids_name}, such as {example!r}"
         if lacking > limits.MAX_UNLISTED_SHARE * len(known):
-            raise InputError(f"{fact}. Is it cut short? With eligible, group or scope, it needs a row for each item")
+            raise InputError(fact, "is it cut short? With eligible, group or scope, it needs a row for each item")
         log.warning("%s%s", fact, "; they count as not eligible" if _lists_the_eligible(items) else "")
 
 
@@ -183,6 +188,11 @@ def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Col
     item, neighbor = (find(records.columns[role], from_texts(ids)).astype(np.int64) for role in PAIR)
     known = (item >= 0) & (neighbor >= 0)
     if not known.all():
+        named = pa.chunked_array([part for role in PAIR for part in records.columns[role].chunks])
+        rows = np.r_[item, neighbor]
+        check_spelling(location.name, named.filter(rows < 0), from_texts(ids))
+        if (distinct := len(pc.unique(named))) >= MIN_ROWS:  # a few pairs may all be of items that have gone
+            check_overlap(location.name, named, rows, from_texts(ids), "the collection", min(distinct, len(ids)))
         words = location.name, len(known) - known.sum(), len(known), records.place(int(known.argmin()))
         log.warning("%s: left out %d of %d pairs with unknown items, the first at %s", *words)
     return np.unique(item[known] << 32 | neighbor[known]) if known.any() else None
@@ -196,7 +206,7 @@ def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> t
     check_coverage(location.name, replace(items, eligible=None, groups=None), ids, "the index")
     arranged = arrange(items, from_texts(ids))
     if arranged.labels is None or arranged.label_names is None:
-        raise InputError(f"{location.name}: gives no item of the index a label; it needs the columns id and label")
+        raise InputError(f"{location.name}: gives no item of the index a label", "it needs the columns id and label")
     return arranged.labels[:], arranged.label_names
 
 

@@ -34,7 +34,7 @@ def read_lines(file: File) -> Iterator[str]:
                     if "\0" in line and is_text(line.replace("\0", ""))
                     else "is"
                 )
-                raise InputError(f'{file.name}, line {number}: {cause} not UTF-8 text; save the file as "CSV UTF-8"')
+                raise InputError(f"{file.name}, line {number}: {cause} not UTF-8 text", 'save the file as "CSV UTF-8"')
             if len(line) > limits.MAX_LINE_LENGTH:
                 limit = f"{limits.MAX_LINE_LENGTH:,} characters"
                 raise InputError(f"{file.name}, line {number}: is longer than the limit of {limit}")

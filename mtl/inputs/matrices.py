@@ -23,7 +23,9 @@ def open_matrix(location: Location, kind: Kind, columns: Columns, names: Texts |
             raise InputError(f"{header.name}: has {header.width} values in a row, but {first.name} has {first.width}")
     named_lists = kind == "lists" and location.format == "text" and len(parts) == 1
     if kind != "features" and not (named_lists or first.doubt) and parts[0].ids() is not None:
-        raise InputError(f"{first.name}: carries ids, which only features can; give them as input.items, in row order")
+        raise InputError(
+            f"{first.name}: carries ids, which only features can", "give them as input.items, in row order"
+        )
     matrix = Matrix(location.name, parts)
     check_shape(location.name, kind, *matrix.shape)
     return matrix

@@ -28,7 +28,7 @@ def choose_arrays(name: str, shapes: Mapping[str, tuple[int, ...]], columns: Col
     wanted = columns.features or (tables if len(tables) == 1 else ["features"])
     if len(wanted) != 1 or wanted[0] not in shapes:
         found = ", ".join(f"{key} {shape}" for key, shape in shapes.items()) or "nothing"
-        raise InputError(f"{name}: holds {found}; name one two-dimensional array in input.columns.features")
+        raise InputError(f"{name}: holds {found}", "name one two-dimensional array in input.columns.features")
     keys, rows = list(shapes), shapes[wanted[0]][:1]
     if (at := find_column(name, keys, columns.id, "id", "ids")) is None:
         alike = (key for key in keys if ID_NAME.search(key) and shapes[key] == rows and not columns.features)
@@ -58,7 +58,7 @@ class NpyPart:
         self.seekable = file.format == "npy" and not file.compression
         if self.seekable and file.size != (size := self.offset + shape[0] * shape[1] * dtype.itemsize):
             cause = "is it half-copied?" if file.size < size else "were several arrays saved to one file?"
-            raise InputError(f"{file.name}: has {file.size:,} bytes, but shape {shape} needs {size:,}; {cause}")
+            raise InputError(f"{file.name}: has {file.size:,} bytes, but shape {shape} needs {size:,}", cause)
         starts = range(shape[0] if self.seekable else 1)
         self.header = Header(file.name, shape[0], shape[1], dtype, starts, doubt=doubt)
 
@@ -83,7 +83,7 @@ class NpyPart:
             return None
         with self._open(self.id_member) as stream:
             if self._read_header(stream)[2].hasobject:
-                raise InputError(f"{self.file.name}: the ids are pickled objects; save them as ids.astype(str)")
+                raise InputError(f"{self.file.name}: the ids are pickled objects", "save them as ids.astype(str)")
             stream.seek(0)
             return tabular.as_text(npy_format.read_array(stream, allow_pickle=False), f"{self.file.name}, ids")
 

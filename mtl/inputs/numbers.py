@@ -49,8 +49,8 @@ def decimal_mark(name: str, delimiter: str, cells: Sequence[str]) -> str:
     usual = "," if delimiter == ";" else "."
     if doubtful := [cell for cell in marked if usual not in cell and NUMBER.fullmatch(cell)]:
         raise InputError(
-            f"{name}: {doubtful[0]!r} may have a decimal mark or a thousands separator. "
-            "Save the file with commas between cells, decimal points and no thousands separators"
+            f"{name}: {doubtful[0]!r} may have a decimal mark or a thousands separator",
+            "save the file with commas between cells, decimal points and no thousands separators",
         )
     return usual
 

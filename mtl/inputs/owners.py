@@ -72,8 +72,8 @@ def number_boards(
     splits, pairs, boards, shared = map(list, zip(*work.map(task, ranges), strict=True))
     for row, board, one, other in filter(None, shared):
         raise InputError(
-            f"{place(row)}: board {board!r} appears under the users {one!r} and {other!r}. Set input.board_scope to "
-            '"shared" if that is one board, or to "user" if each has a board of that name'
+            f"{place(row)}: board {board!r} appears under the users {one!r} and {other!r}",
+            'set input.board_scope to "shared" if that is one board, or to "user" if each has a board of that name',
         )
     return Numbered(splits, Numbering(pairs), Numbering(boards), users)
 

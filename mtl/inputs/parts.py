@@ -114,7 +114,7 @@ class BlockReader:
         blocks = self._waiting.pop(rows.start, None) or self.matrix.blocks(slice(rows.start, stop), self.step)
         values = next(blocks, np.empty(0))
         if len(values) != rows.stop - rows.start:
-            raise InputError(f"{self.matrix.name}: holds fewer rows than it declares; is it damaged?")
+            raise InputError(f"{self.matrix.name}: holds fewer rows than it declares", "is it damaged?")
         if rows.stop < stop:
             self._waiting[rows.stop] = blocks
         return values

@@ -76,7 +76,7 @@ class PinFiles:
     def open(self, file: File) -> RoleReader:
         reader = RoleReader(file, PIN_COLUMNS, self.columns, required=("time",) if self.timed else ())
         if not reader.positions.keys() & {"board", "user"}:
-            raise InputError(f"{file.name}: has no column 'board' or 'user'; name one in input.columns")
+            raise InputError(f"{file.name}: has no column 'board' or 'user'", "name one in input.columns")
         if self.roles:
             check_same_roles(file.name, tuple(reader.positions), *self.first, optional=("time",))
         return reader

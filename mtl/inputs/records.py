@@ -185,7 +185,8 @@ def _find_columns(reader: Reader, roles: Sequence[str], columns: Columns, requir
         elif role in required or names != names_of(role, Columns()):
             advice = f", or name the column in input.columns.{role}" if hasattr(columns, role) else ""
             raise InputError(
-                f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}. Add a header{advice}"
+                f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}",
+                f"add a header{advice}",
             )
     return positions
 

@@ -117,7 +117,7 @@ class SheetReader(Reader):
                     yield line, cells
                 elif any(cell.strip() for cell in cells):
                     hint = "is the file cut short?" if len(cells) < self.stored else "is a quote missing?"
-                    raise InputError(f"{self.name}, line {line}: has {len(cells)} cells, not {self.stored}; {hint}")
+                    raise InputError(f"{self.name}, line {line}: has {len(cells)} cells, not {self.stored}", hint)
                 line = self.skip + reader.line_num + 1
         except csv.Error as error:
             raise InputError(

@@ -94,7 +94,7 @@ def locate(url: str | Any, name: str = "the table") -> Location:
     if not isinstance(url, str | os.PathLike):
         return _in_memory(name, url.value if isinstance(url, InMemory) else url)
     if url == IN_MEMORY:
-        raise InputError(f"{name}: was in memory when these settings were stored; give it again")
+        raise InputError(f"{name}: was in memory when these settings were stored", "give it again")
     url = os.fspath(url)
     name = redact(url).rstrip("/")
     with reading(name, ImportError):
@@ -191,8 +191,8 @@ def _refuse_logged_table(name: str, fs: Any, root: str, keys: list[str]) -> None
     top = re.sub(r"(/[^/]+=[^/]*)+$", "", root)  # a glob or a partition lies within its table
     if table or _kind(name, fs, f"{top}/_delta_log"):
         raise InputError(
-            f"{name}: is {LOGGED_TABLES[table or '_delta_log']} table, whose folder also holds deleted rows. "
-            "Export its current version to Parquet"
+            f"{name}: is {LOGGED_TABLES[table or '_delta_log']} table, whose folder also holds deleted rows",
+            "export its current version to Parquet",
         )
 
 

@@ -106,7 +106,7 @@ class TextPart:
                     rows += 1
                 offset += len(line)
         if layout.declared not in (None, rows):
-            raise InputError(f"{file.name}: has {rows:,} vectors, but declares {layout.declared:,}; is it cut short?")
+            raise InputError(f"{file.name}: has {rows:,} vectors, but declares {layout.declared:,}", "is it cut short?")
         by_name = kind == "lists" and _lists_use_names(file, names)
         self.has_ids, self.names = layout.has_ids, names if by_name else None
         if by_name:
@@ -188,5 +188,5 @@ def _lists_use_names(file: File, ids: Texts | None) -> bool:
     if by_name != by_number:
         return by_name > by_number
     if rows.min() >= 0 and all(float(word) < len(ids) for word in words):
-        raise InputError(f"{file.name}: its numbers could be ids or rows; begin each line with the item itself")
+        raise InputError(f"{file.name}: its numbers could be ids or rows", "begin each line with the item itself")
     return bool(rows.min() >= 0)

@@ -63,8 +63,8 @@ def parse_times(cells: pa.ChunkedArray, clues: Clues) -> np.ndarray:
 
 def unreadable_time(place: str, cell: str) -> InputError:
     return InputError(
-        f"{place}: the time {cell!r} is not in a form that has one meaning. "
-        "Write 2024-01-31, 2024-01-31T09:30:00Z, or Unix time"
+        f"{place}: the time {cell!r} is not in a form that has one meaning",
+        "write 2024-01-31, 2024-01-31T09:30:00Z, or Unix time",
     )
 
 

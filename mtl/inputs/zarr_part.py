@@ -115,8 +115,8 @@ class ZarrPart:
         attributes = dict(array.attrs)
         if unknown := [key for key in UNKNOWN_PACKING if key in attributes]:
             raise InputError(
-                f"{self.name}: the attribute {unknown[0]!r} may change what its numbers mean. "
-                "Save the real values, or describe the packing with scale_factor and add_offset"
+                f"{self.name}: the attribute {unknown[0]!r} may change what its numbers mean",
+                "save the real values, or describe the packing with scale_factor and add_offset",
             )
         marks = [attributes.get(key) for key in ("_FillValue", "missing_value")]
         if "_ARRAY_DIMENSIONS" in attributes and array.fill_value:  # where xarray puts _FillValue in format 2
@@ -150,8 +150,9 @@ class ZarrPart:
                     absent = f"{self.key}/{key}".lstrip("/") not in self.snapshot
                 if absent and rows * columns > 1:
                     raise InputError(
-                        f"{self.name}: the chunk at row {top}, column {column * width} was never written; did the job "
-                        f"that writes it fail? If it does hold only {fill or 'zeros'}, write it with write_empty_chunks"
+                        f"{self.name}: the chunk at row {top}, column {column * width} was never written",
+                        f"did the job that writes it fail? If it does hold only {fill or 'zeros'}, "
+                        "write it with write_empty_chunks",
                     )
 
 

@@ -55,5 +55,5 @@ def require(size: int) -> None:
     """Say what the running task is about to allocate."""
     if size > task_bytes():
         raise OverBudgetError(
-            f"a task needs {size / 1e6:,.0f} MB and may use {task_bytes() / 1e6:,.0f} MB; raise cluster.memory"
+            f"a task needs {size / 1e6:,.0f} MB and may use {task_bytes() / 1e6:,.0f} MB", "raise cluster.memory"
         )

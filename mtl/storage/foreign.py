@@ -47,5 +47,5 @@ def open_array(fetch: Fetch, key: str, name: str) -> Any:
         return None
     codecs = {key: value for key, value in node.metadata.to_dict().items() if key != "attributes"}
     if re.search("pickle", str(codecs), re.IGNORECASE):
-        raise InputError(f"{name}: uses the pickle codec, which can run code; save it with another")
+        raise InputError(f"{name}: uses the pickle codec, which can run code", "save it with another")
     return node

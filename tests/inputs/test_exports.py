@@ -144,7 +144,7 @@ def test_no_file_of_a_folder_is_passed_over_in_silence(folder, write, collect, c
     assert collect(features=features, pins="pins").pins.boards == 4
     assert "_5.csv" in caplog.text
     write("pins/6.xlsx", b"PK\3\4")
-    with pytest.raises(InputError, match=r"6\.xlsx: is in a format that mtl does not read\. It reads Parquet"):
+    with pytest.raises(InputError, match=r"6\.xlsx: is in a format that mtl does not read; it reads Parquet"):
         collect(features=features, pins="pins")
 
 

@@ -17,6 +17,7 @@ import mtl
 from mtl.cli import main
 from mtl.config import Cluster, load
 from mtl.errors import InputError
+from mtl.inputs.checks import checked_array
 from mtl.inputs.collection import load_collection
 from mtl.inputs.pins import pins_of_rows
 from mtl.runtime.local_cluster import local_cluster
@@ -174,3 +175,9 @@ def test_pins_by_row_number():
     assert (pins.item.tolist(), pins.board.tolist()) == ([2, 10], [0, 1])
     with pytest.raises(InputError, match="not a row number from 0 to 9"):
         pins_of_rows(pd.DataFrame({"item": [10, 2], "board": [*"ba"]}), 10)
+
+
+def test_arrays_outside_a_job_are_read_as_in_one():
+    with pytest.raises(InputError, match="row 600: feature 0 is NaN or missing"):
+        checked_array(np.ma.array(X, mask=np.isnan(with_nan(np.array))))
+    np.testing.assert_array_equal(checked_array(sparse.csr_array(X), queries=True), X)

@@ -79,3 +79,25 @@ def test_a_pin_from_a_wrong_clock_ages_no_other(late, pins):
     text = f"item,user,time\na,u,{late}\nc,old,2020-01-01\n" + "".join(f"b,{n},2026-03-02\n" for n in range(200))
     found = pins(text, window_days=90, half_life_days=30)
     np.testing.assert_array_equal(found.weight, np.ones(201))
+
+
+PADDED = "id,x\n" + "".join(f"{row:03},{row / 7}\n" for row in range(95, 125))
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "message"),
+    [
+        ("blocked", "item,neighbor\n100,101\n100,97\n", "unknown id '97', where the collection has '097'"),
+        ("items", "id,eligible\n100,no\n101,no\n97,no\n", "unknown id '97', where the collection has '097'"),
+        ("blocked", "item,neighbor\n" + "".join(f"s{row},s{row + 1}\n" for row in range(95, 120)), "only 0 of"),
+    ],
+)
+def test_a_rule_is_not_lost_to_ids_that_are_written_differently(write, collect, key, text, message):
+    with pytest.raises(InputError, match=message):
+        collect(features=write("x.csv", PADDED), **{key: write("rule.csv", text)})
+
+
+def test_rules_may_name_items_that_have_gone(write, collect):
+    rules = {"blocked": write("b.csv", "item,neighbor\n1,2\n"), "items": write("i.csv", "id,eligible\n100,no\n1,no\n")}
+    catalogue = collect(features=write("x.csv", PADDED), **rules).catalogue
+    assert (catalogue.blocked, catalogue.eligible.sum()) == (None, 29)
