@@ -127,7 +127,7 @@ class Index:
 
         row, other = self.row(item_id), self.row(other_id)
         if row == other:
-            raise InputError(f"an item is never listed under itself; give {item_id!r} and another id")
+            raise InputError("an item is never listed under itself", f"give {item_id!r} and another id")
         return explain(self, row, other)
 
     def to_arrow(self, top: int = 10) -> "pa.Table":

@@ -99,6 +99,7 @@ def _projections_to_keep(held: Held, live: Index, config: Config) -> tuple[Proje
     """Those of the live version, if they are intact and were learned under today's settings."""
     old = live.config
     same = (old.embed, old.seed, len(live.spaces)) == (config.embed, config.seed, config.input.descriptors)
+    same &= old.rerank.min_users == config.rerank.min_users
     tables = records.tables_in(live.manifest["data"]["built"]["projections"], live.store.root)
     return live.built.projections if same and not damage(held.stages.runner, tables) else ()
 

@@ -156,13 +156,14 @@ class Refiller:
             content = continued(head, content, width)
         # The ranker takes lists without gaps, and ignores what is infinitely far.
         (ranked, scores), (near, distances) = _padded(asking, content, 0), _padded(asking, (near, distances), np.inf)
-        ranked, near = positions[ranked], positions[near]
+        padded, ranked, near = ranked, positions[ranked], positions[near]
         if asking.points or self.counter is None:
             lists = blend_new(ranker, Lists(ranked, scores), Nearest(near, distances), self.ranking.initial)
-            return rows[lists.neighbors[:]], lists.scores[:]
+            return _unpadded((rows[lists.neighbors[:]], lists.scores[:]), padded, content[0])
         pinned = *_mates(self.counter, items), ranker.traits.take(items, axis=0)
         found, scores = ranker.rank(Queries(items, ranked, near, scores, distances, *pinned), initial.neighbors)
-        return rows[found], scores
+        mates = np.where(pinned[0] >= 0, rows[pinned[0]], -1)
+        return _unpadded((rows[found], scores), padded, np.hstack([content[0], mates]))
 
     def _nearest(self, asking: Asking, width: int) -> Listed:
         neighbors, distances = empty(len(asking.rows), width)
@@ -191,13 +192,19 @@ class Refiller:
 
 
 def _padded(asking: Asking, lists: Listed, value: float) -> Listed:
-    """Fills the lists' ends, in place, with other items at this value."""
-    (items, values), width = lists, lists[0].shape[1]
+    """With the lists' ends filled by other items, at this value."""
+    items, values, width = lists[0].copy(), lists[1].copy(), lists[0].shape[1]
     short = np.flatnonzero(items[:, -1] < 0)
     more = np.hstack([items[short], asking.content[0][short], np.tile(np.arange(width), (len(short), 1))])
     padded = np.pad(values[short], ((0, 0), (0, more.shape[1] - width)), constant_values=value)
     items[short], values[short] = packed(more, padded, is_first(more), width)
     return items, values
+
+
+def _unpadded(lists: Listed, padded: Array, real: Array) -> Listed:
+    """Without what `_padded` added, which would pass for a full list and so stop the search from widening."""
+    padding = np.where(is_first(np.hstack([real, padded]))[:, real.shape[1] :], padded, -1)
+    return packed(*lists, is_first(np.hstack([padding, lists[0]]))[:, padded.shape[1] :], padded.shape[1])
 
 
 def _mates(counter: Counter, items: Array) -> tuple[Array, Array]:

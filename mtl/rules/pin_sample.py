@@ -8,6 +8,7 @@ from mtl.rules.baskets import PinSample
 from mtl.runtime.workspace import Workspace
 
 MOST_PINS = 2000  # of one item, on average
+BOARDS_PER_USER = 3  # that count in full for one item; more share that weight
 WEIGHT_CAP = 10  # times the mean
 
 
@@ -18,6 +19,9 @@ def sample_pins(work: Workspace, pins: Pins, count: int, min_users: int, seed: i
     weights = np.maximum(np.bincount(board[is_first], minlength=pins.boards), 1).astype(np.float32)[board] ** -0.5
     if pins.weight is not None:
         weights *= np.minimum(pins.weight[:], WEIGHT_CAP * pins.weight[:].mean(dtype=np.float64))
+    if pins.user is not None:
+        _, which, repeats = np.unique(item.astype(np.int64) << 32 | pins.user[:], False, True, True)
+        weights *= np.minimum(1, BOARDS_PER_USER / repeats)[which]
     weights = np.sqrt(weights * is_first / np.float32(weights[is_first].mean(dtype=np.float64)))
 
     owner = board if pins.user is None else pins.user[:]

@@ -7,7 +7,7 @@ import numpy as np
 from mtl.model import Array
 from mtl.rules.baskets import PinSample, ranked, summed
 from mtl.rules.filters import Rules
-from mtl.rules.merging import Listed, continued
+from mtl.rules.merging import Listed, continued, empty
 
 if TYPE_CHECKING:
     from mtl.index import Index
@@ -17,6 +17,8 @@ def basket_list(index: "Index", basket: Array, top: int) -> Listed:
     """One row, padded like `Index.shown`. `basket` holds distinct input rows."""
     longest, shelves = index.neighbors.shape[1] - 1, index.shelves
     rules, top = Rules.of(index.catalogue), min(top, longest)
+    if not longest:
+        return empty(1, 0)
     stored = shelves.as_stored(basket, longest) if shelves else index.shown(basket, longest)
     found = _joined(rules, basket, stored, index.pin_sample)
     if shelves and found[0].shape[1] < top:

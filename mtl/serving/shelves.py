@@ -74,7 +74,7 @@ class Shelves:
         if name is None or (scopes := self.index.catalogue.scope_names) is None:
             return ANY_SCOPE
         if str(name) not in (names := scopes.tolist()):
-            raise InputError(f"{self.index.store.root}: has no scope {name!r}; its scopes look like {names[0]!r}")
+            raise InputError(f"{self.index.store.root}: has no scope {name!r}; its first scopes are {names[:3]}")
         return names.index(str(name))
 
     def _refiller(self, scope: int | None = None) -> "Refiller":

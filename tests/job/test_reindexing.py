@@ -79,6 +79,12 @@ def test_refresh_keeps_the_projection_and_applies_new_pins_and_items(shop):
     assert contents(shop.output) == shop.fresh()
 
 
+def test_refresh_drops_a_projection_learned_under_another_min_users(shop):
+    mtl.run(shop.config())
+    result = mtl.run(shop.config(rerank={"min_users": 3}), refresh=True)
+    assert "check-fit" not in {stage["name"] for stage in result["stages"]}
+
+
 def test_refresh_refits_once_the_projection_is_clearly_stale(shop):
     mtl.run(shop.config(embed={"method": "lfda-side", "dimensions": 2}))
     shop.features = np.ascontiguousarray(shop.features[:, ::-1])

@@ -99,6 +99,15 @@ def test_a_far_mate_is_found_if_enough_users_vouch_for_it(shop):
     assert (0 in index.neighbors[1], 0 in found, 20 in found) == (False, True, False)
 
 
+def test_an_item_among_many_variants_gets_its_closest_other_items(shop):
+    shop.features[480:] = shop.features[600] + 0.01 * np.random.default_rng(0).normal(size=(220, 12))
+    pins = pd.read_csv(shop.folder / "pins.csv")
+    inputs = {"pins": pins[pins["item"].isin(shop.ids[:480])]}
+    index = build(shop, {"group": np.where(ROWS < 480, "", "g")}, inputs=inputs, embed={"method": "none"})[0]
+    closest = np.argsort(np.linalg.norm(shop.features[:480] - shop.features[600], axis=1))[:60]
+    assert np.isin(index.shown(np.array([600]), 10)[0], closest).sum() >= 7
+
+
 def test_a_change_of_stock_repeats_no_search_or_training(shop):
     build(shop, RULES["nearly all eligible"])
     assert redone(build(shop, RULES["few eligible"])[1]) == {"items", "rules", "publish"}

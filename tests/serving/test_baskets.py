@@ -79,7 +79,12 @@ def sample_of(pins, count):
 def test_one_users_pair_counts_for_nothing():
     alone = [(item, board, 0) for item in (0, 1) for board in range(9)]
     shared = sample_of(alone + [(item, 9 + user, user) for item in (0, 2) for user in (1, 2)], 3).shared(np.arange(3))
-    np.testing.assert_allclose(shared[0], [11, 0, 2], rtol=1e-6)
+    np.testing.assert_allclose(shared[0], np.array([5, 0, 2]) * 22 / 10, rtol=1e-6)  # nine boards count as three
+
+
+def test_lists_without_neighbours_give_an_empty_basket(shop):
+    index = build(shop, {}, inputs={"pins": None}, neighbors={"size": 1}, embed={"method": "none"})[0]
+    assert index.query(shop.ids[:2]) == []
 
 
 def test_a_sample_of_a_much_pinned_item_stands_for_all(monkeypatch):
