@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from mtl.embedding.agreement import REDUCED, Coordinates, agreeing_axes
 from mtl.embedding.eigen import with_fixed_signs
 from mtl.embedding.holdout import gaps_between
-from mtl.embedding.projection import Projection
+from mtl.embedding.projection import PLACEHOLDER_WIDTH, Projection
 from mtl.kernels.distance import unit_rows
 from mtl.kernels.lots import mixed, uniform
 from mtl.model import Array, Space, spans
@@ -120,7 +120,7 @@ def _read(space: Space, rows: Array, coordinates: Coordinates) -> tuple[Array, A
         gallery.append(((features[: max(GALLERY - strip.start, 0)] - offset) / unit).astype(np.float32))
         sums.append((features * scrambled).sum(axis=1))
     _, kinds, copies = np.unique(np.concatenate(sums), return_inverse=True, return_counts=True)
-    is_real = (copies[kinds] < COPIES) & values.any(axis=1) | (values.shape[1] < 8)
+    is_real = (copies[kinds] < COPIES) & values.any(axis=1) | (values.shape[1] < PLACEHOLDER_WIDTH)
     del values
     return np.concatenate(parts), np.concatenate(gallery), is_real
 

@@ -9,6 +9,8 @@ from mtl.embedding.project import project
 from mtl.kernels.distance import unit_rows
 from mtl.model import Array, Measure, Table
 
+PLACEHOLDER_WIDTH = 8  # as in the search: in fewer dimensions, the origin and repeated points are ordinary
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -60,7 +62,7 @@ def project_rows(projection: Projection, x: Array) -> Array:
         return x
     features = unit_rows(np.ascontiguousarray(x)) if projection.metric == "cosine" else x
     z = projection.weight * project(features, projection.origin[:], projection.components[:])
-    if projection.angular:
+    if projection.angular or (projection.method.startswith("pins") and x.shape[1] >= PLACEHOLDER_WIDTH):
         z[~x.any(axis=1)] = 0  # a row without content stays one
     parts = [_kept_features(features, projection.metric), z] if projection.joined else [z]
     return np.concatenate(parts, axis=1, dtype=np.result_type(x.dtype, np.float32))

@@ -86,3 +86,11 @@ def test_a_refresh_keeps_a_projection_only_while_it_fits(method):
     assert not is_kept(np.ascontiguousarray(x[:, ::-1])) and not is_kept(x[:, :-1].copy())
     assert not is_kept(metric="cosine") and not is_kept(labels=labels // 2)
     assert is_kept(pins=boards_following(labels, seed=1, per_topic=20)) == (method in ("pca", "lpp"))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_row_of_zeros_stays_one(metric):
+    x, labels = hidden_classes()
+    projection = learned(x, boards_following(labels, per_topic=20), metric=metric)
+    assert projection.components is not None
+    assert not project_rows(projection, np.zeros_like(x[:1])).any()
