@@ -23,9 +23,9 @@ def tables() -> dict[str, list[str]]:
         catalogue.append(f"sku-{number},{style.capitalize()} {kind},{aisle},true")
     per_aisle = len(kinds) // len(AISLES)
     for order in range(ORDERS):
-        customer, aisle, style = rng.integers([CUSTOMERS, len(AISLES), len(STYLES)])
+        customer, shelf, taste = rng.integers([CUSTOMERS, len(AISLES), len(STYLES)]).tolist()
         for place in rng.permutation(per_aisle)[: rng.integers(2, 5)]:
-            kind = rng.integers(len(kinds)) if rng.random() < STRAYS else aisle * per_aisle + place
-            item = kind * len(STYLES) + (style if rng.random() < SAME_STYLE else rng.integers(len(STYLES)))
+            bought = rng.integers(len(kinds)) if rng.random() < STRAYS else shelf * per_aisle + place
+            item = bought * len(STYLES) + (taste if rng.random() < SAME_STYLE else rng.integers(len(STYLES)))
             orders.append(f"simulated-customer-{customer},simulated-order-{order},sku-{item}")
     return {"catalogue.csv": catalogue, "orders.csv": orders}
