@@ -81,7 +81,7 @@ def _trust(hits: Array, chances: Array) -> float:
     excess = hits - MARGIN * chances
     errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
     # Where hits are rare, a few users hold most of them, and their spread overstates what chance can do.
-    errors *= np.log(np.clip(hits.sum() / max(chances.sum(), 1e-30), np.e, np.e**2))
+    errors *= np.clip(np.log(max(hits.sum(), 1e-30) / max(chances.sum(), 1e-30)), 1, 2)
     return float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))
 
 
