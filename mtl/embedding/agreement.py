@@ -11,6 +11,7 @@ from mtl.model import Array
 WIDEST, REDUCED = 512, 384  # wider features are first reduced to so many principal components
 RIDGE = 0.3  # of the mean variance
 POWER = 2  # of the eigenvalues, as weights: weak directions mostly hold single pairs, learned by heart
+MOST_CONTENT = 0.5  # that share where many items have no mates
 CONTENT_SHARE, LABEL_SHARE = 0.3, 0.25  # of the projection's variance; of the affinity
 
 
@@ -52,8 +53,13 @@ class Coordinates:
         return np.diag(squares) if self.axes is None else (self.axes.T * squares) @ self.axes
 
 
-def agreeing_axes(x: Array, graph: csr_array, labels: Array | None, own: Array, dimensions: int) -> tuple[Array, Array]:
-    """Axes and a centre, from rows and the affinities between them. `own` is the metric of their features."""
+def agreeing_axes(
+    x: Array, graph: csr_array, labels: Array | None, own: Array, dimensions: int, unknown: float
+) -> tuple[Array, Array]:
+    """Axes and a centre, from rows and the affinities between them. `own` is the metric of their features.
+
+    `unknown`, from 0 to 1, is how far the collection lies beyond what pins cover. The features then count for more.
+    """
     mass = (graph.sum(axis=0) + graph.sum(axis=1)) / 2
     centre = mass @ x / mass.sum()
     x, identity = x - centre, np.eye(len(centre))
@@ -67,9 +73,11 @@ def agreeing_axes(x: Array, graph: csr_array, labels: Array | None, own: Array, 
 
     # Pins may be coarser than "related", so the features' own distances keep a share.
     learned = (axes * np.maximum(values, 0) ** POWER) @ axes.T
-    metric = CONTENT_SHARE * own / (own * total).sum()
-    metric += (1 - CONTENT_SHARE) * learned / max((learned * total).sum(), 1e-30)
+    share = CONTENT_SHARE + unknown * (MOST_CONTENT - CONTENT_SHARE)
+    metric = share * own / (own * total).sum()
+    metric += (1 - share) * learned / max((learned * total).sum(), 1e-30)
     root = cholesky(mass.sum() * (metric + 1e-12 * metric.trace() * identity), lower=True)
+    centre = (1 - unknown) * centre  # towards the mean of all items
     if dimensions >= len(root):
         return root, centre
     return root @ eigh(root.T @ total @ root, driver="evd")[1][:, ::-1][:, :dimensions], centre

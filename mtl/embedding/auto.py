@@ -20,6 +20,7 @@ MATES = 16
 DIMENSIONS = 128  # or a third of the features' own, up to REDUCED
 HELD_SHARE, QUERIES, GALLERY, TOP = 0.3, 1500, 6000, 25
 FEWEST_QUERIES, OVER_CHANCE, OVER_FEATURES = 30, 4.0, 1.0  # the last two are standard errors
+UNKNOWN_FROM_TO = 0.25, 0.5  # shares of items without mates
 COPIES = 30  # of a row, which make it a placeholder
 
 
@@ -39,10 +40,11 @@ class Sample:
     mates: Array  # for each row: places in `rows`, padded with -1
     affinities: Array
     typical: Array  # rows drawn without regard to pins
+    unknown: float  # see `agreeing_axes`
 
     @classmethod
-    def of(cls, found: Mates, lots: Array, labels: Array | None, width: int, seed: int) -> "Sample":
-        """The first items, as many as fit with their mates."""
+    def of(cls, found: Mates, lots: Array, labels: Array | None, width: int, pinned: float, seed: int) -> "Sample":
+        """The first items, as many as fit with their mates. `pinned` is the share of all items that have pins."""
         table = np.column_stack([found.items, found.mates])[found.mates[:, 0] >= 0]
         affinities = found.affinities[found.mates[:, 0] >= 0]
         met = table[table >= 0]
@@ -54,7 +56,9 @@ class Sample:
         kept = table[:, 0] >= 0
         mates[table[kept, 0]], values[table[kept, 0]] = table[kept, 1:], affinities[kept]
         typical = np.argsort(mixed(lots, seed))[: min(TYPICAL_ITEMS, SAMPLE_VALUES // (4 * width))]
-        return cls(rows, lots[rows], None if labels is None else labels[rows], mates, values, typical)
+        without_mates = 1 - pinned * len(table) / max(len(found.items), 1)
+        unknown = float(np.interp(without_mates, UNKNOWN_FROM_TO, (0, 1)))
+        return cls(rows, lots[rows], None if labels is None else labels[rows], mates, values, typical, unknown)
 
     def graph(self, among: Array) -> csr_array:
         """The affinities between rows that are both `among` some."""
@@ -82,14 +86,16 @@ def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: 
     if len(queries) < FEWEST_QUERIES or not known.nnz:
         return too_few
 
-    width = int(np.clip(gallery.shape[1] // 3, DIMENSIONS, REDUCED)) if dimensions == "auto" else int(dimensions)
+    usual, unknown = int(np.clip(gallery.shape[1] // 3, DIMENSIONS, REDUCED)), sample.unknown
+    # Items without mates may be told apart by just the directions that the others do not use.
+    width = round(usual + unknown * (x.shape[1] - usual)) if dimensions == "auto" else int(dimensions)
     angular, own = space.metric == "cosine", coordinates.metric
     choices: dict[str, Array | None] = {"pins": None}
     if sample.labels is not None and len(np.unique(sample.labels[sample.labels >= 0])) > 1:
         choices["pins and labels"] = sample.labels
     found = {}
     for name, labels in choices.items():
-        axes, centre = agreeing_axes(x, known, labels, own, width)
+        axes, centre = agreeing_axes(x, known, labels, own, width, unknown)
         z = (x[:GALLERY] - centre) @ axes.astype(np.float32)
         found[name] = _recalls(z, "cosine" if angular else "euclidean", queries, truth)
     name = max(found, key=lambda name: found[name].excess.sum())
@@ -99,7 +105,7 @@ def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: 
         return Projection(space.metric, facts={"reason": "held-out items gained nothing clear from one", **facts})
 
     labels = choices[name]
-    axes, origin = coordinates.in_features(*agreeing_axes(x, whole, labels, own, width))
+    axes, origin = coordinates.in_features(*agreeing_axes(x, whole, labels, own, width, unknown))
     components = np.ascontiguousarray(with_fixed_signs(axes).T)
     trained = None if labels is None else np.sort(sample.lots[labels >= 0])
     return Projection(space.metric, name, components, origin, facts=facts, angular=angular, trained=trained)

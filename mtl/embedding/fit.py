@@ -72,7 +72,8 @@ def fit_to_mates(
     lots: Table,
 ) -> Projection:
     """By the default method, which may answer that there is none."""
-    sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1], seed)
+    pinned = np.count_nonzero(np.bincount(pins.item[:])) / len(lots)
+    sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1], pinned, seed)
     projection = work.runner.call(partial(learn_from_mates, space, sample, settings.dimensions, seed))
     log.info("embedding: %s", projection.summary)
     return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))

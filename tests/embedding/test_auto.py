@@ -94,3 +94,13 @@ def test_a_row_of_zeros_stays_one(metric):
     projection = learned(x, boards_following(labels, per_topic=20), metric=metric)
     assert projection.components is not None
     assert not project_rows(projection, np.zeros_like(x[:1])).any()
+
+
+def test_items_without_pins_keep_the_directions_that_only_they_use():
+    x, labels = hidden_classes()
+    rng, fine = np.random.default_rng(0), np.arange(600) % 60
+    pinned = np.hstack([x, rng.normal(0, 2, (600, 144)), np.zeros((600, 60))])
+    unpinned = np.hstack([rng.normal(0, 1, (600, 160)), 20 * np.eye(60)[fine]])
+    projection = learned(np.vstack([pinned, unpinned]), boards_following(labels, per_topic=40))
+    assert projection.components is not None
+    assert precision(project_rows(projection, unpinned), fine) > precision(unpinned, fine) - 0.1
