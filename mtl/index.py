@@ -97,7 +97,8 @@ class Index:
         ids, order, wanted = self.catalogue.ids, self.catalogue.id_order, str(item_id)
         place = bisect_left(range(len(ids)), wanted, key=lambda place: ids[int(order[place : place + 1][0])])
         if place == len(ids) or ids[row := int(order[place : place + 1][0])] != wanted:
-            raise UnknownItemError(f"{self.store.root}: has no item {wanted!r}; its ids look like {ids[0]!r}")
+            near = int(order[min(place, len(ids) - 1) : place + 1][0])
+            raise UnknownItemError(f"{self.store.root}: has no item {wanted!r}; its ids look like {ids[near]!r}")
         return row
 
     def title(self, item_id: str) -> str:

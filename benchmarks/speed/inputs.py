@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from benchmarks.related.simulated import simulated_pins
 from mtl.kernels.jit import kernel
 from mtl.model import Array, spans
 
@@ -69,16 +70,10 @@ class Inputs:
         """The first `share` of some simulated pins. Board sizes and item popularity are both heavy-tailed."""
         path = self.work / f"pins-{count}-{share}.csv"
         if not path.exists():
-            rng, labels, total = np.random.default_rng(2), self.labels(count), PINS_PER_ITEM * count
-            sizes = np.minimum(3 + 5 * rng.pareto(1.3, total // 10), count // 10)
-            board = rng.choice(len(sizes), total, p=sizes / sizes.sum())
-            theme = np.where(rng.random(total) < ON_THEME, board % 10, rng.integers(10, size=total))
-            item, popularity = np.empty(total, np.int64), 1 + rng.pareto(1.5, count)
-            for label in range(10):
-                members, wanted = np.flatnonzero(labels == label), theme == label
-                item[wanted] = rng.choice(members, wanted.sum(), p=popularity[members] / popularity[members].sum())
-            table = pa.table({"user": board // 3, "board": board, "item": _ids(item)})
-            csv.write_csv(table.slice(0, int(share * total)), path)
+            pins = simulated_pins(self.labels(count), ON_THEME, PINS_PER_ITEM)
+            table = pa.table({"user": pins.user, "board": pins.board, "item": _ids(pins.item[:])})
+            table = table.take(np.random.default_rng(2).permutation(len(table)))
+            csv.write_csv(table.slice(0, int(share * len(table))), path)
         return path
 
     def with_pins(self, count: int, share: float = 0.99) -> list[str | Path]:

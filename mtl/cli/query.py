@@ -34,7 +34,7 @@ def query(
     if bool(ids) == bool(features):
         raise click.UsageError("give either ids or --features")
     if (basket and features) or (ids and scope is not None):
-        raise click.UsageError("--basket goes with ids, and --scope with --features")
+        raise click.UsageError("--basket goes with ids, and --scope with --features (for ids, see input.columns.scope)")
     index = open_index(location)
     asked: list[str | list[str]] = [list(ids)] if basket else list(ids)
     answers = _of_new(index, features, top, scope) if features else [(one, index.query(one, top)) for one in asked]

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from mtl.kernels.lots import mixed
 from mtl.model import Array, Catalogue, Pins, lots_of
 
 HELD_ONE_IN, NEW_ONE_IN = 5, 10
@@ -27,11 +28,8 @@ def item_lots(catalogue: Catalogue) -> Array:
 
 
 def draws(lots: Array, purpose: str, seed: int) -> Array:
-    """Hashes hashed again (by SplitMix64's finaliser), so that no two choices agree, here or within a build."""
-    mixed = lots.astype(np.uint64) ^ np.uint64(xxh3_64_intdigest(purpose.encode(), seed))
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return mixed ^ mixed >> np.uint64(31)
+    """Hashes hashed again, so that no two choices agree, here or within a build."""
+    return mixed(lots, xxh3_64_intdigest(purpose.encode(), seed))
 
 
 def hold_out_items(labels: Array, lots: Array, seed: int) -> Array:

@@ -16,7 +16,7 @@ SYSTEMS = {
 PIN_KEY = (
     "Recall is how much of a board's rest an item's list finds. Tail recall leaves out the most-pinned items, new "
     "items have no pins, and spread is the share of the collection that is listed. The co-pin baseline lists what "
-    "shares most boards with the item."
+    "shares most boards with the item, even on the word of one user: see rerank.min_users."
 )
 
 

@@ -165,7 +165,10 @@ def _features(reader: Reader, widths: dict[int, int | None], head: dict[int, pa.
         elif stem != names[at] and stem in stems:
             numbers.append(at)
     if not numbers:
-        raise InputError(f"{reader.name}: has no column of numbers or vectors among {str(names[:12])[:300]}")
+        raise InputError(
+            f"{reader.name}: has no column of numbers or vectors among {str(names[:12])[:300]}",
+            "`mtl describe --text` turns text into features",
+        )
     return sorted(numbers)
 
 

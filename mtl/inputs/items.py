@@ -206,7 +206,10 @@ def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> t
     check_coverage(location.name, replace(items, eligible=None, groups=None), ids, "the index")
     arranged = arrange(items, from_texts(ids))
     if arranged.labels is None or arranged.label_names is None:
-        raise InputError(f"{location.name}: gives no item of the index a label", "it needs the columns id and label")
+        raise InputError(
+            f"{location.name}: gives no item of the index a label",
+            f"it needs the columns {columns.id} and {columns.label}",
+        )
     return arranged.labels[:], arranged.label_names
 
 

@@ -76,7 +76,10 @@ class PinFiles:
     def open(self, file: File) -> RoleReader:
         reader = RoleReader(file, PIN_COLUMNS, self.columns, required=("time",) if self.timed else ())
         if not reader.positions.keys() & {"board", "user"}:
-            raise InputError(f"{file.name}: has no column 'board' or 'user'", "name one in input.columns")
+            raise InputError(
+                f"{file.name}: has no column 'board' or 'user' among {str(reader.reader.names[:12])[:300]}",
+                "name those that it has with --set input.columns.board=NAME and input.columns.user=NAME",
+            )
         if self.roles:
             check_same_roles(file.name, tuple(reader.positions), *self.first, optional=("time",))
         return reader

@@ -55,7 +55,9 @@ class RoleReader:
 
     def log_unused(self) -> None:
         if unused := [name for at, name in enumerate(self.reader.names) if name and at not in self.wanted]:
-            log.info("%s: not using the columns %s", self.reader.name, ", ".join(unused[:12]))
+            log.info(
+                "%s: not using the columns %s; input.columns gives them roles", self.reader.name, ", ".join(unused[:12])
+            )
 
     def place(self, row: int, first: int = 0) -> str:
         return self.reader.place(first + row, self.wanted)
@@ -183,10 +185,10 @@ def _find_columns(reader: Reader, roles: Sequence[str], columns: Columns, requir
         if position is not None:
             positions[role] = position
         elif role in required or names != names_of(role, Columns()):
-            advice = f", or name the column in input.columns.{role}" if hasattr(columns, role) else ""
+            advice = f"name it with --set input.columns.{role}=NAME, or " if hasattr(columns, role) else ""
             raise InputError(
                 f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}",
-                f"add a header{advice}",
+                f"{advice}add a header",
             )
     return positions
 

@@ -1,5 +1,6 @@
 """The check before publishing: a new version against the live one, on what users are served."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -32,6 +33,8 @@ ITEM_COLUMNS = {
     "image": "images",
 }
 RANKING_SETTINGS = ("seed", "embed", "neighbors", "rerank", "input")
+RULE_SETTINGS = ("input.blocked", "input.columns")
+log = logging.getLogger("mtl")
 
 
 def check(new: Index, live: Index | None, allow_shrink: bool, allow_change: bool) -> Manifest:
@@ -92,7 +95,10 @@ def _collapses(new: Index, levels: dict[str, int], marks: dict[str, int]) -> Ite
 
 
 def _lost_columns(live: Index, new: Index) -> Iterator[str]:
-    """Those that are gone or empty, though their file and name are configured as before."""
+    """Those that are gone or empty, though their file and name are configured as before.
+
+    A forgotten flag must not put sold-out items on show or lift `min_users`, so those two count under any name.
+    """
     old_input, new_input = live.config.input, new.config.input
     held: list[tuple[str, str, Any, Any]] = [
         (role, "items", getattr(live.catalogue, field), getattr(new.catalogue, field))
@@ -103,8 +109,14 @@ def _lost_columns(live: Index, new: Index) -> Iterator[str]:
     for role, source, before, after in held:
         name = getattr(new_input.columns, role)
         configured = source in new.manifest["inputs"] or source not in live.manifest["inputs"]
-        if before is not None and after is None and configured and name == getattr(old_input.columns, role):
+        if before is None or after is not None:
+            continue
+        if configured and (name == getattr(old_input.columns, role) or role in ("eligible", "user")):
             yield f"{_path(new, source)}: the column {name!r} is gone or empty"
+        else:
+            log.warning("version %d has a column for %s, and this run names none", live.version, role)
+    for source in sorted(live.manifest["inputs"].keys() - new.manifest["inputs"].keys()):
+        log.warning("version %d has input.%s, and this run does not", live.version, source)
 
 
 def _rejected(live: Index, new: Index) -> Iterator[str]:
@@ -118,13 +130,14 @@ def _rejected(live: Index, new: Index) -> Iterator[str]:
 def _upheaval(live: Index, new: Index, changed: list[str]) -> Iterator[str]:
     """Nearly all lists replaced, with no cause in mtl, its settings or the set of inputs."""
     inputs = {f"input.{key}" for key in new.manifest["inputs"]}
-    files = [name for name in changed if name in inputs]
+    files = [name for name in changed if name in inputs and name != "input.blocked"]
     if not files or _setup(live) != _setup(new):
         return
-    if any(name.startswith(RANKING_SETTINGS) and name not in inputs for name in changed):
+    if any(name.startswith(RANKING_SETTINGS) and name not in {*inputs, *RULE_SETTINGS} for name in changed):
         return
-    only_pins, share = files == ["input.pins"], served.share_replaced(live, new, served.shown)
-    what = "the top tens"
+    # New rules may change what is shown, but not the lists behind it.
+    listing = served.before_rules if set(changed) & set(RULE_SETTINGS) else served.shown
+    only_pins, share, what = files == ["input.pins"], served.share_replaced(live, new, listing), "the top tens"
     if share <= MOST_REPLACED and new.pins and not only_pins:  # steady pins would hide features gone wrong
         share, what = served.share_replaced(live, new, served.nearest), "the nearest neighbours"
     if share > MOST_REPLACED and not _follows_from_more_pins(live, new, only_pins):
@@ -141,7 +154,9 @@ def _follows_from_more_pins(live: Index, new: Index, only_pins: bool) -> bool:
 
 def _setup(index: Index) -> tuple[Any, ...]:
     manifest = index.manifest
-    return manifest.get("code"), {key: len(files) for key, files in manifest["inputs"].items()}, index.pins is None
+    files = {key: len(found) for key, found in manifest["inputs"].items() if key != "blocked"}
+    ranked_by = index.config.input.columns.model_dump(exclude={"eligible", "group", "scope", "title", "image"})
+    return manifest.get("code"), files, ranked_by, index.pins is None
 
 
 def _path(index: Index, source: str | None) -> str:

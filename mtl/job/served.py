@@ -33,6 +33,10 @@ def shown(index: Index, rows: Array, top: int) -> Array:
     return index.shown(rows, top)[0]
 
 
+def before_rules(index: Index, rows: Array, top: int) -> Array:
+    return index.neighbors[rows, 1 : top + 1]
+
+
 def nearest(index: Index, rows: Array, top: int) -> Array:
     """By content alone, before pins and rules."""
     return index.view(index.built.ranking.initial.neighbors, holds_positions=True)[rows, 1 : top + 1]

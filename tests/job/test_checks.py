@@ -124,3 +124,23 @@ def test_rollback_never_returns_to_a_rejected_version_nor_does_a_run(shop):
     assert [one["rejected"] for one in upkeep.status(output)["versions"]] == [False, True]
     assert (upkeep.rollback(output, 3), upkeep.rollback(output)) == (3, 1)
     refused(plain(shop, rerank={"k": 8}, **keep), "allow_change", "version 2, which was rolled back")
+
+
+def test_a_new_rule_excuses_what_it_hides_and_not_shuffled_rows(shop):
+    mtl.run(plain(shop))
+    shop.write_items(aisle=ROWS % 30)
+    (shop.folder / "blocked.csv").write_text(f"item,neighbor\n{shop.ids[0]},{shop.ids[1]}\n")
+    config = plain(shop)
+    config["input"]["columns"] = {"scope": "aisle"}
+    assert mtl.run(config)["top_ten_change"] > 0.8
+    np.save(shop.folder / "features.npy", shop.features[::-1])
+    config["input"]["blocked"] = str(shop.folder / "blocked.csv")
+    refused(config, "allow_change", "rows no longer match")
+
+
+def test_a_forgotten_column_name_does_not_show_sold_out_items(shop):
+    shop.write_items(stocked=RULES["eligible"])
+    config = plain(shop)
+    config["input"]["columns"] = {"eligible": "stocked"}
+    mtl.run(config)
+    refused(plain(shop), "allow_shrink", "'eligible' is gone")
