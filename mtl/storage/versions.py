@@ -102,9 +102,9 @@ class IndexStore:
     def publish(self, manifest: Manifest) -> int:
         """Flush a version's data, write its manifest, and only then move the pointer."""
         check(manifest["data"])
-        for path in {STAGES, *manifest["stage_paths"]}:  # so that Zarr and xarray can browse them
-            (self.root / path).write(MARKER, GROUP, durable=False)
+        (self.root / STAGES).write(MARKER, GROUP)  # so that Zarr and xarray can browse the stages
         for path in manifest["stage_paths"]:
+            (self.root / path).write(MARKER, GROUP, durable=False)
             (self.root / path).flush()
         self._mark()
         version = max(self._written(), default=0) + 1

@@ -21,7 +21,7 @@ graph_settings = st.fixed_dictionaries(
         "step": st.sampled_from([0.003, 0.05, 0.25]),
         "correlation": st.sampled_from(["pearson", "pearson", "rbo"]),
     }
-)
+).map(lambda drawn: drawn | {"k": min(drawn["k"], drawn["size"])})
 
 
 def collection(seed, count, shape):
@@ -31,7 +31,7 @@ def collection(seed, count, shape):
     points = rng.normal(size=(count, 4)) + 4 * rng.integers(0, 3, (count, 1))
     if shape == "duplicates":
         points[0] = 0
-        return points[rng.integers(0, count // 3 + 1, count) % count]
+        return points[rng.permutation(count) % (count // 3 + 1)]
     return points
 
 

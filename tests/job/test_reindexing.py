@@ -23,7 +23,7 @@ def test_an_index_records_its_settings_and_inputs(shop):
     mtl.run(shop.config())
     found = upkeep.status(str(shop.output))
     (version,) = found["versions"]
-    assert (found["format"], version["settings"]["neighbors"]["size"]) == (1, 40)
+    assert (found["format"], version["settings"]["neighbors"]["size"]) == (2, 40)
     assert version["inputs"]["pins"][0]["sha256"] == hashlib.sha256((shop.folder / "pins.csv").read_bytes()).hexdigest()
 
 

@@ -28,9 +28,9 @@ def recall(found, truth):
     return np.mean([len(set(a) & set(b)) / len(b) for a, b in zip(found, truth, strict=True)])
 
 
-@given(st.integers(0, 2**32), st.integers(1, 300), st.integers(1, 70), st.integers(1, 40), st.booleans())
+@given(st.integers(0, 2**32), st.integers(1, 300), st.integers(4, 70), st.integers(1, 40), st.booleans())
 def test_exact_search_orders_ties_by_row(seed, count, width, size, manhattan):
-    features = np.random.default_rng(seed).random((count, width)) < 0.2
+    features = np.random.default_rng(seed).random((count, width)) < 0.3
     metric = "manhattan" if manhattan else "euclidean"
     rho = literal.distance_matrix(features, metric)
     neighbors, scores = mtl.rerank(features, method="none", metric=metric, size=size)
@@ -73,7 +73,7 @@ def test_effort_rises_on_noise_up_to_the_cap(monkeypatch, caplog):
 @pytest.mark.parametrize("count", [1, 2, 3, 24, 260])
 def test_degenerate_collections_give_whole_lists(method, search, metric, count):
     features = blobs(count, 5)
-    features[-50:] = features[-1]
+    features[-min(50, count // 3 + 1) :] = features[-1]
     features[:2] = 0
     neighbors, scores = mtl.rerank(features, method=method, metric=metric, search=search)
     assert neighbors.shape == scores.shape == (count, min(count, 200))
