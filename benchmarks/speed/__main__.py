@@ -1,9 +1,11 @@
+import compileall
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
+import mtl
 from benchmarks.speed import interfaces, large, serving, small
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.measure import GRAPH, Bench, Row
@@ -35,6 +37,7 @@ def main(parts: tuple[str, ...], work: Path, fashion: Path, udlf: Path | None) -
     """Print the speed table, or some parts of it. Exits 1 if a target is missed."""
     work.mkdir(parents=True, exist_ok=True)
     bench, met = Bench(Inputs(fashion, work), udlf), True
+    compileall.compile_dir(Path(mtl.__file__).parent, quiet=1)  # as installing does
     for flags in ([], [GRAPH]):  # fills the compile cache
         bench.build("warm", *bench.inputs.with_pins(5000), "--set=neighbors.search=approximate", *flags)
     click.echo("| work | measured | target |\n|---|---|---|")

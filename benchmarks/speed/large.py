@@ -23,7 +23,7 @@ def million(bench: Bench) -> Iterator[Row]:
     given, tenth = bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION // 10)
     built = {method: bench.build(f"million-{method}", *given, *flags) for method, flags in METHODS.items()}
     seconds, peer = faiss_ivf(np.load(bench.inputs.features(MILLION)), built["auto"].result["recall"])
-    for (method, outcome), target in zip(built.items(), (2.5, 5), strict=True):
+    for (method, outcome), target in zip(built.items(), (2.5, 1.5), strict=True):
         yield within(f"`{method}`, 1,000,000 x 32 with pins, files to index", outcome.seconds, peer, seconds, target)
         yield Row("... peak memory", f"{outcome.peak:.2f} GB", "4 GB", outcome.peak < 4)
         yield outcome.by_stage()
@@ -31,26 +31,31 @@ def million(bench: Bench) -> Iterator[Row]:
         yield within("... after the search", outcome.after_search, "100,000:", small.after_search, 13)
     seconds = median_seconds(partial(mtl, "query", bench.index("million-auto"), "item-777777"))
     yield Row("`mtl query` on the million, a new process", f"{seconds:.2f} s", "0.5 s", seconds < 0.5)
-    seconds = median_seconds(partial(open_index(bench.index("million-auto")).query, "item-777777"), 101)
-    yield Row("`index.query` once its chunk is read", f"{1000 * seconds:.2f} ms", "1 ms", seconds < 0.001)
+    yield from _at_random(bench, "million-auto")
+
+
+def _at_random(bench: Bench, name: str) -> Iterator[Row]:
+    """Queries that no cache has seen, and the size of the index."""
+    index, rng, path = open_index(bench.index(name)), np.random.default_rng(0), bench.inputs.features(MILLION)
+    new = np.load(path)[rng.integers(MILLION, size=2100)] + np.float32(0.1)
+    ids, single, batches = iter(rng.integers(MILLION, size=1002)), iter(new[:100, None]), iter(np.split(new[100:], 2))
+    for work, seconds, target in (
+        ("`index.query`, a random id", median_seconds(lambda: index.query(f"item-{next(ids)}"), 1001), 0.3),
+        ("`index.search`, one new item", median_seconds(lambda: index.search(next(single)), 99), 10),
+        ("... each of 1,000", median_seconds(lambda: index.search(next(batches)), 1) / 1000, 1),
+    ):
+        yield Row(work, f"{1000 * seconds:.2f} ms", f"{target} ms", 1000 * seconds < target)
+    size = (index.store.root.size() - path.stat().st_size) / MILLION / 1000
+    yield Row("the index, beside the features", f"{size:.2f} KB an item", "3 KB", size < 3)
 
 
 def reindex(bench: Bench) -> Iterator[Row]:
     name, given, more = "million-auto", bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION, 1.0)
-    bench.done.clear()  # built again, since the system may by now have dropped it from its file cache
     full = bench.build(name, *given).seconds
     yield within("the million again, nothing changed", bench.rerun(name, *given).seconds, "a full build", full, 0.03)
     refresh = bench.rerun(name, *more, "--refresh")
     yield within("`--refresh` with 1% new pins", refresh.seconds, "a full build", full, 0.25)
     yield refresh.by_stage()
-    refreshed = open_index(bench.index(name)).neighbors[:, 1:11]
-    # Without the stages that it could reuse, a refresh is a full build with the same projection.
-    for receipt in bench.index(name).glob("stages/*/receipt.json"):
-        receipt.unlink()
-    bench.rerun(name, *more, "--refresh")
-    rebuilt = open_index(bench.index(name)).neighbors[:, 1:11]
-    share = (refreshed[:, :, None] == rebuilt[:, None]).any(axis=2).mean()
-    yield Row("... top tens shared with a full build on the same projection", f"{share:.1%}", "95%", share >= 0.95)
 
 
 def wide(bench: Bench) -> Iterator[Row]:

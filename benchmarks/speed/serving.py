@@ -18,7 +18,7 @@ SCOPES, BASKET = 200, 10
 
 def serving(bench: Bench, sizes: tuple[int, ...] = SIZES) -> Iterator[Row]:
     for count in sizes:
-        built = bench.build(f"serving-{count}", *bench.inputs.with_pins(count))
+        built = bench.build(_name(count), *bench.inputs.with_pins(count))
         yield Row(f"a build with pins and no rules, n = {count:,}", str(built))
         yield from _uses(bench, count, "no rules")
         for name, columns in _rules(count, bench.inputs.labels(count)).items():
@@ -42,7 +42,7 @@ def _rules(count: int, labels: np.ndarray) -> dict[str, Callable[[int], dict[str
 
 
 def _rerun(bench: Bench, count: int, name: str, columns: Callable[[int], dict[str, Any]]) -> Row:
-    inputs, path, index = bench.inputs, bench.inputs.work / "ruled-items.csv", f"serving-{count}"
+    inputs, path, index = bench.inputs, bench.inputs.work / "ruled-items.csv", _name(count)
     items, scope = csv.read_csv(inputs.items(count)), {"scope": "shelf"} if "shelf" in columns(0) else {}
     files = {"features": inputs.features(count), "items": path, "pins": inputs.pins(count)}
 
@@ -64,7 +64,7 @@ def _rerun(bench: Bench, count: int, name: str, columns: Callable[[int], dict[st
 
 
 def _uses(bench: Bench, count: int, rules: str) -> Iterator[Row]:
-    location = bench.index(f"serving-{count}")
+    location = bench.index(_name(count))
     index = mtl.open_index(location)
     item, other = "item-7", index.query("item-7")[0][0]
     basket = [item, *(found for found, _ in index.query(item, BASKET - 1))]
@@ -83,3 +83,8 @@ def _uses(bench: Bench, count: int, rules: str) -> Iterator[Row]:
         yield Row(
             f"... {name}, {rules}", f"command {measure.mtl(*arguments).seconds:.2f} s, Python {1000 * seconds:,.1f} ms"
         )
+
+
+def _name(count: int) -> str:
+    """The part `million` has built the large one."""
+    return "million-auto" if count == SIZES[-1] else f"serving-{count}"

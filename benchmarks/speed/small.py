@@ -41,10 +41,10 @@ def udlf(bench: Bench) -> Iterator[Row]:
         if count == 5000:
             ours = median_seconds(partial(mtl.rerank, features, method="correlation-graph"))
             yield faster("`mtl.rerank` from features, search included, n = 5,000", ours, "UDLF", reported, 20)
-    ours = float(np.median([bench.build(f"small-{n}", "--features", path, GRAPH).seconds for n in range(3)]))
-    yield faster("the whole `mtl run`, `correlation-graph`, n = 10,000", ours, "UDLF's whole run", whole, 10)
+    ours = float(np.median([bench.build(f"small-{n}", "--features", path, GRAPH).seconds for n in range(5)]))
+    yield faster("the whole `mtl run`, `correlation-graph`, n = 10,000", ours, "UDLF's whole run", whole, 18)
     ours = median_seconds(partial(mtl.rerank, features))
-    yield faster("the default method, search included, n = 10,000", ours, "RDPAC", peer["RDPAC"][0], 10)
+    yield faster("the default method, search included, n = 10,000", ours, "RDPAC", peer["RDPAC"][0], 40)
 
 
 def seventy_thousand(bench: Bench) -> Iterator[Row]:
