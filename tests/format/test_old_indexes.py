@@ -42,7 +42,7 @@ def test_it_can_be_verified_evaluated_rolled_back_and_rebuilt(folder):
     assert upkeep.verify(index) == []
     assert command("evaluate", index).returncode == 0
     assert upkeep.rollback(index) == 1
-    assert mtl.run(folder / "config.toml", refresh=True)["version"] == 3
+    assert mtl.run(folder / "config.toml", refresh=True, allow_change=True)["version"] == 3
     assert upkeep.verify(index) == []
 
 
