@@ -13,6 +13,7 @@ Array = NDArray[Any]
 Metric = Literal["euclidean", "cosine", "manhattan"]
 Measure = Metric | Literal["precomputed", "lists"]  # what gives the distance between two items
 METRICS: tuple[Metric, ...] = get_args(Metric)
+PLACEHOLDER_WIDTH = 8  # in fewer dimensions, the origin and repeated points are ordinary rows
 
 
 class Table(Protocol):

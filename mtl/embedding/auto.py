@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 from mtl.embedding.agreement import REDUCED, Coordinates, agreeing_axes
 from mtl.embedding.eigen import with_fixed_signs
 from mtl.embedding.holdout import gaps_between
-from mtl.embedding.projection import PLACEHOLDER_WIDTH, Projection
+from mtl.embedding.projection import Projection
 from mtl.kernels.distance import unit_rows
 from mtl.kernels.lots import mixed, uniform
-from mtl.model import Array, Space, spans
+from mtl.model import PLACEHOLDER_WIDTH, Array, Space, spans
 
 SAMPLE_ITEMS, SAMPLE_VALUES = 16_384, 2**24  # items whose mates are read; feature values of those and their mates
 TYPICAL_ITEMS = 4096

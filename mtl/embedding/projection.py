@@ -7,9 +7,7 @@ import numpy as np
 
 from mtl.embedding.project import project
 from mtl.kernels.distance import unit_rows
-from mtl.model import Array, Measure, Table
-
-PLACEHOLDER_WIDTH = 8  # as in the search: in fewer dimensions, the origin and repeated points are ordinary
+from mtl.model import PLACEHOLDER_WIDTH, Array, Measure, Table
 
 
 @dataclass(frozen=True)

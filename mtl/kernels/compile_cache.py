@@ -20,7 +20,7 @@ def keep_compiled(dispatcher: Any) -> Any:
         _say_once("no folder can hold compiled kernels, so every run compiles them; set NUMBA_CACHE_DIR to one")
         return dispatcher
     # numba watches only the kernel's own file, and would keep stale copies of those that it calls.
-    dispatcher._cache._cache_file._source_stamp = source_hash("kernels", dispatcher.py_func.__module__.split(".")[1])
+    dispatcher._cache._cache_file._source_stamp = _source_hash("kernels", dispatcher.py_func.__module__.split(".")[1])
     dispatcher.compile = partial(_compile_in_turn, dispatcher, dispatcher.compile)
     return dispatcher
 
@@ -41,9 +41,9 @@ def _say_once(message: str) -> None:
 
 
 @cache
-def source_hash(*folders: str) -> str:
-    """A hash of mtl's Python files, or of some folders of them: it tells apart two commits of one version."""
+def _source_hash(*folders: str) -> str:
+    """A hash of the Python files in some of mtl's folders."""
     digest, package = xxhash.xxh3_64(), Path(__file__).parents[1]
-    for path in sorted({path for folder in folders or [""] for path in (package / folder).rglob("*.py")}):
+    for path in sorted({path for folder in folders for path in (package / folder).rglob("*.py")}):
         digest.update(path.read_bytes().replace(b"\r", b""))
     return digest.hexdigest()

@@ -7,9 +7,9 @@ import numpy as np
 
 from mtl.config import MAX_LIST_SIZE, Neighbors, Rerank
 from mtl.fusion.stage import fuse_new
-from mtl.kernels.places import take_places
 from mtl.model import Array, Lists, Nearest, Space
 from mtl.pipeline.ranking import Ranking, by_distance, continued, measure_of, rank, search
+from mtl.rules.merging import packed
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import Searchable, nearest, prepared
 from mtl.walks.stage import rank_by_walks
@@ -35,8 +35,7 @@ def rank_queries(
     else:
         lists = Lists(ranking.lists.neighbors[:][wanted], ranking.lists.scores[:][wanted])
     rows = order.rows[:][lists.neighbors[:]]
-    first = np.argsort(rows >= gallery, axis=1, kind="stable")[:, : min(neighbors.size, gallery)]
-    rows, scores = take_places(np.where(rows < gallery, rows, -1), first), take_places(lists.scores[:], first)
+    rows, scores = packed(rows, lists.scores[:], rows < gallery, min(neighbors.size, gallery))
     _fill_up(rows, scores, spaces, ranking)
     return rows, scores
 
@@ -51,5 +50,5 @@ def _fill_up(neighbors: Array, scores: Array, spaces: Sequence[Space], ranking: 
         items = Searchable(Space(prepared(space.values[:gallery], space.metric), space.metric), gallery)
         found.append(Nearest(*nearest(prepared(space.values[gallery:][short], space.metric), items, size)))
     plain = fuse_new(found, ranking.mixture, None, gallery) if ranking.mixture else found[0]
-    full = continued(Lists(neighbors[short], scores[short]), by_distance(plain), gallery)
+    full = continued(Lists(neighbors[short], scores[short]), by_distance(plain))
     neighbors[short], scores[short] = full.neighbors[:], full.scores[:]

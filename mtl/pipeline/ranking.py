@@ -12,12 +12,11 @@ from mtl.correlation_graph.rank import rank_by_graph, rank_new_by_graph
 from mtl.correlation_graph.results import Components, Graph, Sweep
 from mtl.fusion.mixture import Mixture
 from mtl.fusion.stage import fuse, fuse_new
-from mtl.kernels.places import places_in, take_places
-from mtl.model import Array, Lists, Measure, Nearest, Searched, Space, Table
+from mtl.model import PLACEHOLDER_WIDTH, Array, Lists, Measure, Nearest, Searched, Space, Table
 from mtl.pipeline.metric_advice import advise_on_metric
+from mtl.rules.merging import is_first, packed
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
-from mtl.search.placeholders import MIN_WIDTH
 from mtl.search.stage import align, closeness, find_neighbors, neighbors_of_new, rank_by_distance
 from mtl.walks.new_items import rank_new_by_walks
 from mtl.walks.stage import rank_by_walks
@@ -111,20 +110,18 @@ def continued_new(ranking: Ranking, lists: Lists, features: Sequence[Array], set
     """New items' `lists`, continued by content to a `size` beyond that of stored lists."""
     initial = nearest_new(ranking, features, size)
     longer = rank_new(ranking, features, settings, initial) if settings.method == "auto" else by_distance(initial)
-    return continued(lists, longer, len(ranking.lists.neighbors))
+    return continued(lists, longer)
 
 
 def by_distance(nearest: Nearest) -> Lists:
     return Lists(nearest.neighbors, closeness(nearest.distances[:]))
 
 
-def continued(lists: Lists, longer: Lists, count: int) -> Lists:
+def continued(lists: Lists, longer: Lists) -> Lists:
     """`lists` without padding (-1), then what they lack of `longer`, to its length. Scores never rise."""
-    own, more = lists.neighbors[:], longer.neighbors[:]
-    is_listed = places_in(own % (count + 1), more, count + 1) < own.shape[1]
-    first = np.argsort(np.hstack([own < 0, is_listed]), axis=1, kind="stable")[:, : more.shape[1]]
-    scores = take_places(np.hstack([lists.scores[:], longer.scores[:]], dtype=np.float32), first)
-    return Lists(take_places(np.hstack([own, more]), first), np.minimum.accumulate(scores, axis=1))
+    items, scores = np.hstack([lists.neighbors[:], longer.neighbors[:]]), np.hstack([lists.scores[:], longer.scores[:]])
+    items, scores = packed(items, scores, is_first(items), longer.neighbors.shape[1])
+    return Lists(items, np.minimum.accumulate(scores, axis=1))
 
 
 def _graph_space(searched: tuple[Searched, ...], initial: Nearest) -> Space:
@@ -142,5 +139,5 @@ def measure_of(searched: tuple[Searched, ...], mixture: Mixture | None) -> Measu
 
 def _without_zeros(found: Nearest, features: Array) -> Nearest:
     """A row of zeros has no content, as in the collection."""
-    is_empty = ~features.any(axis=1, keepdims=True) & (features.shape[1] >= MIN_WIDTH)
+    is_empty = ~features.any(axis=1, keepdims=True) & (features.shape[1] >= PLACEHOLDER_WIDTH)
     return Nearest(found.neighbors, np.where(is_empty, np.float32(np.inf), found.distances[:]))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mtl.model import Array, Column, Table, row_bytes
+from mtl.model import Array, Column, Order, Table, row_bytes
 from mtl.runtime.workspace import Workspace, block_rows
 
 DIRECT_BYTES = 2**25  # a table of this size stays in any worker's cache
@@ -29,8 +29,7 @@ def shuffle(
     while not isinstance(table, np.ndarray) and len(rows) * own.row_bytes > DIRECT_BYTES and run < len(table):
         by_run = np.argsort(rows // run, kind="stable")
         [table] = _take(work, "sorted", table, rows[by_run], np.asarray, own, block)
-        rows, run = np.empty_like(rows), run * FAN_IN
-        rows[by_run] = np.arange(len(rows))
+        rows, run = Order.of(by_run).positions[:], run * FAN_IN
     return _take(work, name, table, rows, convert, column or own, block)[0]
 
 

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from mtl.kernels.jit import kernel
-from mtl.model import Array, Column, Table, row_bytes
+from mtl.model import PLACEHOLDER_WIDTH, Array, Column, Table, row_bytes
 from mtl.runtime.workspace import Workspace, block_rows
 
-MIN_WIDTH = 8  # in fewer dimensions, the origin and repeated points are ordinary
 SHARE, FEWEST, ALWAYS = 0.01, 30, 500  # copies that make a placeholder: a share of the items, within these bounds
 UNUSUAL = 10  # times the copies that a typical item has
 log = logging.getLogger("mtl")
@@ -17,7 +16,7 @@ log = logging.getLogger("mtl")
 
 def find_placeholders(work: Workspace, features: Table) -> Array:
     count, width = features.shape
-    if width < MIN_WIDTH:
+    if width < PLACEHOLDER_WIDTH:
         return np.zeros(count, bool)
     block = block_rows(count, row_bytes(features))
     hashes = work.fill(partial(_hash_rows, features), count, block, hashes=Column(np.uint64))[0][:]
@@ -36,7 +35,7 @@ def find_placeholders(work: Workspace, features: Table) -> Array:
 def placeholders_in_matrix(work: Workspace, distances: Table) -> Array:
     """The items that are equally far from all others."""
     count = len(distances)
-    if count <= MIN_WIDTH:
+    if count <= PLACEHOLDER_WIDTH:
         return np.zeros(count, bool)
     block = block_rows(count, row_bytes(distances))
     found = work.fill(partial(_level_rows, distances), count, block, level=Column(bool))[0][:]
