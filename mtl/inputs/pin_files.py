@@ -17,7 +17,6 @@ from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.clues import Clues
-from mtl.inputs.exchange import Exchange, Piece
 from mtl.inputs.files import File
 from mtl.inputs.ids import TEXT, first_true
 from mtl.inputs.numbers import decimal_mark, parse_numbers, telling_mark
@@ -28,6 +27,7 @@ from mtl.inputs.times import Periods, parse_times
 from mtl.model import Array, spans
 from mtl.runtime.on_client import on_client, workers_can
 from mtl.runtime.workspace import Workspace
+from mtl.storage.exchange import Exchange, Piece
 
 ROW_BITS = 40
 # A pin without a board is on its user's own board, and one without a user is by its board's own user. Either is called

@@ -18,7 +18,6 @@ import pyarrow as pa
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.catalogue import row_numbers
-from mtl.inputs.exchange import Exchange, Piece, Split, bounds_of, by_range, gather
 from mtl.inputs.ids import check_matched, find, from_texts
 from mtl.inputs.owners import Numbering, number_boards, number_users
 from mtl.inputs.pin_files import PinFiles, Read, read_files
@@ -27,6 +26,7 @@ from mtl.inputs.times import DAY, Periods, newest_time, unreadable_time
 from mtl.model import Array, Column, Pins, Table, Texts, spans
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
+from mtl.storage.exchange import Exchange, Piece, Split, bounds_of, by_range, gather
 
 log = logging.getLogger("mtl")
 HALF_LIVES_THAT_COUNT = 4

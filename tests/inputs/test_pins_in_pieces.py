@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from mtl.config import Cluster, Columns
 from mtl.errors import InputError
-from mtl.inputs import exchange, lines, pins
+from mtl.inputs import lines, pins
 from mtl.inputs.pins import ingest_pins, read_pins
 from mtl.inputs.sources import hashed, locate
 from mtl.model import Texts, lots_of
 from mtl.runtime.runner import open_runner
-from mtl.storage import records
+from mtl.storage import exchange, records
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore
 
