@@ -167,5 +167,21 @@ def at_most(typing: Any, lanes: Any, bounds: Any) -> Any:
     return types.int64(lanes, lanes), generate
 
 
+@_instruction
+def prefetch_row(typing: Any, array: Any, row: Any) -> Any:
+    """Have the CPU fetch a row of a C-contiguous table, which it cannot foresee when lists point to it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table, byte = context.make_array(array)(context, builder, values[0]), ir.IntType(8).as_pointer()
+        size = builder.extract_value(table.strides, 0)
+        first = builder.gep(builder.bitcast(table.data, byte), [builder.mul(size, values[1])])
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(64)) as (offset, _):
+            builder.call(fetch, [builder.gep(first, [offset]), _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.intp), generate
+
+
 lowest_bit: Any = numbers.trailing_zeros
 leading_zeros: Any = numbers.leading_zeros

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mtl.kernels.jit import kernel
+from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.lanes import prefetch_row
+from mtl.kernels.renumber import within_slots
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array
 
@@ -29,8 +31,8 @@ def take_places(values: Array, places: Array) -> Array:
 
 def places_in(lists: Array, wanted: Array, count: int) -> Array:
     """The place of each wanted item in the list of the same row. Items are below `count`."""
-    lists, wanted = np.array(lists, np.int32, order="C"), np.array(wanted, np.int32, order="C")
-    return _places_in(lists, wanted, np.zeros(count, np.int32))  # NumPy's zeros cost only the pages that are touched
+    (lists, wanted), count, _ = within_slots(count, *(np.array(one, np.int32, order="C") for one in (lists, wanted)))
+    return _places_in(lists, wanted, np.zeros(count + 1, np.int32))  # the last slot is that of a gap, -1
 
 
 @kernel
@@ -47,14 +49,24 @@ def _places_in(lists: Array, wanted: Array, from_end: Array) -> Array:
 
 
 @kernel
-def places_back(first: int, others: Array, lists: Array) -> Array:
-    """The place of item `first + row` in each list that `others` names for it."""
-    depth, places = lists.shape[1], np.empty(others.shape, np.int32)
+def places_back(first: int, others: Array, lists: Array, low: int, places: Array) -> None:
+    """Note the place of item `first + row` in each list that `others` names for it. `lists` are those from `low` on."""
+    depth, chosen = lists.shape[1], np.empty(others.shape[1] + 1, np.int32)
     for row in range(len(others)):
-        item = np.int32(first + row)
-        for column in range(others.shape[1]):
-            other, found = lists[others[row, column]], np.int32(depth)
+        item, count = np.int32(first + row), among(others[row], low, len(lists), chosen)
+        for turn in range(count):
+            prefetch_row(lists, others[row, chosen[min(turn + 2, count - 1)]] - low)
+            other, found = lists[others[row, chosen[turn]] - low], np.int32(depth)
             for place in range(depth):  # no early exit, so that it is vectorised
                 found = min(found, np.int32(place) if other[place] == item else np.int32(depth))
-            places[row, column] = found
-    return places
+            places[row, chosen[turn]] = found
+
+
+@inlined_kernel
+def among(numbers: Array, low: int, size: int, chosen: Array) -> int:
+    """Put the places of the numbers from `low` up to `low + size` into `chosen`, and count them."""
+    count = 0
+    for place in range(len(numbers)):
+        chosen[np.uint64(count)] = place
+        count += np.uint32(numbers[place] - low) < np.uint32(size)
+    return count

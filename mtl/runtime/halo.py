@@ -1,12 +1,14 @@
 """Fetches the rows that a block's lists point to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mtl.kernels.renumber import renumber
-from mtl.model import Array, Table, row_bytes
-from mtl.runtime.memory import require
+from mtl.model import Array, Table, row_bytes, spans
+from mtl.runtime.memory import require, task_bytes
+
+MAX_PART_BYTES = 2**24  # about what the last level of a CPU's cache holds
 
 
 def gather(tables: Sequence[Table], indices: Array) -> tuple[list[Array], Array]:
@@ -21,3 +23,17 @@ def gather(tables: Sequence[Table], indices: Array) -> tuple[list[Array], Array]
     # Half the budget: the other half is for the previous hop and the task's own arrays.
     require(2 * (len(rows) * sum(map(row_bytes, tables)) + local.nbytes))
     return [table.take(rows, axis=0) for table in tables], local.reshape(indices.shape)
+
+
+def in_parts(tables: Sequence[Table], indices: Array) -> Iterator[tuple[list[Array], Array, int]]:
+    """`gather` for work on one pair at a time, which need not hold all rows at once and so is never halved.
+
+    Each part has the arrays' rows from some local number on, `local`, and that number.
+    """
+    indices = np.ascontiguousarray(indices, np.int32)
+    if all(isinstance(table, np.ndarray) for table in tables):
+        yield [table[:] for table in tables], indices, 0
+        return
+    rows, local = renumber(indices.ravel(), len(tables[0]))
+    for part in spans(len(rows), max(1, min(MAX_PART_BYTES, task_bytes() // 4) // sum(map(row_bytes, tables)))):
+        yield [table.take(rows[part], axis=0) for table in tables], local.reshape(indices.shape), part.start

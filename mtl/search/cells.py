@@ -25,9 +25,9 @@ def arrange(work: Workspace, space: Space, rows: Array, real: int, seed: int) ->
     cells, drawn = _sizes(real, space.values.shape[1])
     sample = rows[np.sort(np.random.default_rng(seed).choice(real, drawn, replace=False))]
     centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
-    assigned = work.fill(partial(_assign, space, centroids), len(rows), cell=Column(np.uint16))[0][:][rows[:real]]
-    starts = work.put("starts", np.r_[0, np.bincount(assigned, minlength=cells).cumsum()])
-    return np.r_[rows[np.argsort(assigned, kind="stable")], rows[real:]], centroids, starts
+    assigned = work.fill(partial(_assign, space, centroids), len(rows), cell=Column(np.uint16, 2))[0][:][rows[:real]]
+    starts = work.put("starts", np.r_[0, np.bincount(assigned[:, 0], minlength=cells).cumsum()])
+    return np.r_[rows[np.lexsort(assigned.T[::-1])], rows[real:]], centroids, starts
 
 
 def _sizes(count: int, width: int) -> tuple[int, int]:
@@ -62,7 +62,9 @@ def _train(space: Space, rows: Array, cells: int, seed: int) -> Array:
 
 
 def _assign(space: Space, centroids: Table, rows: slice) -> tuple[Array]:
-    return (nearest_cells(prepared(space.values[rows], space.metric), centroids, space.metric, 1)[:, 0],)
+    """Each row's cell, and the next nearest: rows on one side of a cell have most of their neighbours in common."""
+    points = prepared(space.values[rows], space.metric)
+    return (nearest_cells(points, centroids, space.metric, min(2, len(centroids)))[:, [0, -1]],)
 
 
 def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, size: int, seed: int) -> Cells:

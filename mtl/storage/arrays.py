@@ -65,7 +65,7 @@ class StoredTable:
         return values
 
     def _range(self, number: int, low: int, high: int) -> Array:
-        if self._is_read_whole(number, high - low):
+        if len(self.shape) == 1 or self._is_read_whole(number, high - low):  # looking an id up asks many times
             return self.chunk(number)[low:high]
         first, offset = divmod(low, self.page_rows)
         return self._pages(number, list(range(first, -(-high // self.page_rows))))[offset : offset + high - low]

@@ -44,8 +44,7 @@ class StoredWorkspace(Workspace):
         if name in self.names:
             name = f"{name}-{len(self.names)}"
         self.names.add(name)
-        # Per-item vectors are read whole.
-        page_rows = page_rows_for(chunk_rows, Column(dtype, *shape[1:]).row_bytes) if shape[1:] else chunk_rows
+        page_rows = page_rows_for(chunk_rows, Column(dtype, *shape[1:]).row_bytes)
         table = StoredTable(self.root, f"{self.path}/{name}", tuple(map(int, shape)), dtype, int(chunk_rows), page_rows)
         table.create()
         return table

@@ -10,7 +10,7 @@ import numpy as np
 
 from mtl.kernels.places import places_back
 from mtl.model import Array, Nearest, Table
-from mtl.runtime.halo import gather
+from mtl.runtime.halo import in_parts
 from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
 from mtl.walks.recipe import GROWTH_PLACES, LISTS_DIMENSION, Recipe
@@ -36,8 +36,10 @@ class Initial:
 
 def places_of_rows(rows: slice, others: Array, lists: Table) -> Array:
     """Where each of `rows` stands in the lists of the items that `others` names for it."""
-    (theirs,), local = gather([lists], others)
-    return places_back(rows.start, local, theirs)
+    places = np.empty(others.shape, np.int32)
+    for (theirs,), local, low in in_parts([lists], others):
+        places_back(rows.start, local, theirs, low, places)
+    return places
 
 
 def distances_from_places(lists: Table, rows: slice) -> tuple[Array]:

@@ -19,8 +19,13 @@ def affinities(relative: Array, places: Array, back: Array, recipe: Recipe) -> A
     return np.exp(nearness) / np.sqrt((1 + places) * (1 + back), dtype=np.float32) * (relative < np.inf)
 
 
-def by_affinity(initial: Initial, radii: Table, width: int, recipe: Recipe, rows: slice) -> tuple[Array, ...]:
-    """The nearest items in units of both ends' mean radius, which takes the pull out of hubs."""
+def by_affinity(
+    initial: Initial, radii: Table, width: int, narrow: int, recipe: Recipe, rows: slice
+) -> tuple[Array, ...]:
+    """The nearest items in units of both ends' mean radius, which takes the pull out of hubs.
+
+    Then the first `narrow` of them again, which are quicker to gather.
+    """
     neighbors, lengths = (table[:, : 2 * width] for table in initial[rows])
     (theirs,), local = gather([radii], neighbors)
     relative = in_units(lengths, (radii[rows][:, None] + theirs[local]) / 2)
@@ -28,20 +33,26 @@ def by_affinity(initial: Initial, radii: Table, width: int, recipe: Recipe, rows
     places = ascending(relative, width)
     items, relative = Block(neighbors, relative).reordered(places)
     back = places_of_rows(rows, items, initial.nearest.neighbors)
-    return _with_loops(Block(items, affinities(relative, places, back, recipe)))
+    items, weights, totals = _with_loops(Block(items, affinities(relative, places, back, recipe)))
+    return items, weights, totals, items[:, :narrow], weights[:, :narrow]
+
+
+def scales_of(totals: Table, items: Array, damping: float) -> Array:
+    """What a step's weight is multiplied by for each of its ends, lest hubs take all."""
+    (theirs,), local = gather([totals], items)
+    return theirs[local] ** np.float32(-damping)
+
+
+def first_step(edges: Sparse, totals: Table, damping: float, depth: int, rows: slice) -> Block:
+    """Along each item's first edges, already scaled for the start of a second."""
+    items, weights = edges[rows].first(depth)
+    through = scales_of(totals, items, damping)
+    return Block(items, weights * through[:, :1] * through**2)
 
 
 def two_steps(edges: Sparse, totals: Table, damping: float, depth: int, width: int, rows: slice) -> Block:
-    """Two steps along each item's first edges, each divided by a power of its ends' totals, lest hubs take all."""
-
-    def scales(items: Array) -> Array:
-        (theirs,), local = gather([totals], items)
-        return theirs[local] ** np.float32(-damping)
-
-    items, weights = edges[rows].first(depth)
-    through = scales(items)
-    items, weights = edges.mix(Block(items, weights * through[:, :1] * through**2), width, depth)
-    weights *= scales(items)
+    items, weights = edges.mix(first_step(edges, totals, damping, depth, rows), width)
+    weights *= scales_of(totals, items, damping)
     return Block(items, weights).reordered(ascending(-weights, width))
 
 
@@ -52,7 +63,8 @@ def profiles_of(near: Sparse, totals: Table, width: int, recipe: Recipe, rows: s
 def by_correlation(near: Sparse, profiles: Sparse, k: int, recipe: Recipe, rows: slice) -> tuple[Array, Array]:
     """The k edges whose ends have the most alike profiles, in that order."""
     items, weights = near[rows]
-    correlations = profiles.dot(profiles[rows], items)
+    correlations = np.zeros(items.shape, np.float32)
+    profiles.add_dots(profiles[rows], items, 1, correlations)
     keys = np.where(weights > 0, -correlations, 1)
     keys[:, 0] = -np.inf
     strengths = np.maximum(correlations, WEAKEST) ** recipe.correlation_power * weights**recipe.affinity_power

@@ -8,6 +8,12 @@ WHOLE, STEP = 32, 4  # a walk goes on from its first 32 ends, and from every fou
 SPARE = 64  # candidates beyond the length of a list
 NEW_ITEM_SOURCES = 32
 
+# Past so many items, long walks go between groups.
+UNGROUPED_ITEMS = 20_000
+LEADER_PLACES = 6  # an item votes for the best-connected of so many, itself included
+GROUP_EDGES, GROUP_WIDTH, DOUBLINGS = 24, 64, 4  # the groups that one step keeps, and that longer walks do
+ONWARD = 48  # the ends of a long walk from which it goes on to items
+
 # These keep the arithmetic safe.
 COPY = 0.001  # radii
 FARTHEST = 3  # radii; farther items weigh the same, which keeps products within float32

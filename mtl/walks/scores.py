@@ -5,48 +5,57 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtl.kernels.places import ascending, places_in, take_places
-from mtl.model import Array, Table
+from mtl.model import Array, Table, spans
 from mtl.runtime.memory import require
 from mtl.walks.distances import Initial
-from mtl.walks.recipe import COPY, SPARE, STEP, Recipe
-from mtl.walks.sparse import Block, Sparse, read
+from mtl.walks.long_walks import Walks
+from mtl.walks.recipe import COPY, SPARE, Recipe
+from mtl.walks.sparse import Block, Rows, Sparse, read
 
-BYTES_PER_CANDIDATE = 80
+BYTES_PER_CANDIDATE = 28
+STRIP_ROWS = 256  # whose arrays stay in the CPU's cache
 
 
 @dataclass(frozen=True)
 class Scales:
-    """Where each item's walks end after 1, 2, 4 and 16 steps. In the last three, rows have length 1."""
-
     near: Sparse
     profiles: Sparse
-    short_walks: Sparse
-    long_walks: Sparse
+    walks: Walks
 
 
 def rank_rows(
     initial: Initial, radii: Table, scales: Scales, recipe: Recipe, wanted: Table | None, part: slice
 ) -> tuple[Array, Array]:
     rows = part if wanted is None else wanted[part]
-    (neighbors, lengths), walks = initial[rows], scales.long_walks
-    count, size = len(walks), neighbors.shape[1]
-    require(BYTES_PER_CANDIDATE * len(neighbors) * (2 * size + SPARE))
-    own_walks = walks[rows]
-    reached = walks.mix(own_walks.thinned(2 * STEP), min(size + SPARE, count))
-    items, scores = joined(neighbors, reached.relative(), count)
-    is_compared = scores > 0
-    is_compared[:, : min(size, scales.profiles.width)] = True
-    compared = np.where(is_compared, items, -1)
+    (neighbors, lengths), count = initial[rows], len(scales.near)
+    require(BYTES_PER_CANDIDATE * len(neighbors) * (neighbors.shape[1] + SPARE + scales.profiles.width))
+    compared, near = _compared(scales, recipe, rows, neighbors), scales.near[rows]
+    is_copy, size = lengths < COPY * read(radii, rows)[:, None], neighbors.shape[1]
+    ranked = np.empty(neighbors.shape, np.int32), np.empty(neighbors.shape, np.float32)
+    for strip in spans(len(neighbors), STRIP_ROWS):
+        items, scores = joined(neighbors[strip], compared.rows(strip), count)
+        scores[:, :size] += recipe.affinities * weights_of(neighbors[strip], near.rows(strip).relative(), count)
+        if initial.squared:
+            scores *= 1 - recipe.plain_cosine
+            scores[:, :size] += recipe.plain_cosine * _nearness(lengths[strip] ** 2)
+        scores[:, 0] = 1
+        ranked[0][strip], ranked[1][strip] = best(Block(items, scores), is_copy[strip])
+    return ranked
+
+
+def _compared(scales: Scales, recipe: Recipe, rows: Rows, neighbors: Array) -> Block:
+    """The first neighbours and the items where walks arrive, scored by all but affinity."""
+    walks, count = scales.walks, len(scales.near)
+    own = walks.long[rows]
+    ends = own.first(walks.depth).thinned(walks.step)
+    reached = walks.onward.mix(ends, min(neighbors.shape[1] + SPARE, count), count).relative()
+    items, scores = joined(neighbors[:, : scales.profiles.width], reached, count)
+    del reached
     scores *= recipe.arrivals
-    scores += recipe.long_walks * walks.dot(own_walks, compared, recipe.walk_width // 2)
-    scores += recipe.short_walks * scales.short_walks.dot(scales.short_walks[rows], compared)
-    scores += recipe.profiles * scales.profiles.dot(scales.profiles[rows], compared)
-    scores[:, :size] += recipe.affinities * weights_of(neighbors, scales.near[rows].relative(), count)
-    if initial.squared:
-        scores *= 1 - recipe.plain_cosine
-        scores[:, :size] += recipe.plain_cosine * _nearness(lengths**2)
-    scores[:, 0] = 1
-    return best(Block(items, scores), lengths < COPY * read(radii, rows)[:, None])
+    walks.heads.add_dots(own, items, recipe.long_walks, scores)
+    walks.short.add_dots(walks.short[rows], items, recipe.short_walks, scores)
+    scales.profiles.add_dots(scales.profiles[rows], items, recipe.profiles, scores)
+    return Block(items, scores)
 
 
 def _nearness(distances: Array) -> Array:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.kernels.places import take_places
+from mtl.kernels.renumber import within_slots
 from mtl.model import Array, Column, Table
-from mtl.runtime.halo import gather
+from mtl.runtime.halo import gather, in_parts
 from mtl.runtime.workspace import RowTask, Workspace
-from mtl.walks.sparse_rows import dot_rows, mix_rows, pack, unpack
+from mtl.walks.sparse_rows import add_dots, mix_rows, pack, unpack
 
 Rows = slice | Array
 
@@ -27,11 +28,16 @@ class Block(NamedTuple):
     def first(self, width: int) -> "Block":
         return Block(self.items[:, :width], self.weights[:, :width])
 
+    def rows(self, some: slice) -> "Block":
+        return Block(self.items[some], self.weights[some])
+
     def reordered(self, order: Array) -> "Block":
         return Block(take_places(self.items, order), take_places(self.weights, order))
 
     def thinned(self, step: int, whole: int = 0) -> "Block":
         """After the first `whole`, every step-th entry, with the weight of those up to the next."""
+        if step == 1:
+            return self
         width = self.items.shape[1]
         kept = np.r_[: min(whole, width), whole:width:step]
         return Block(self.items[:, kept], np.add.reduceat(self.weights, kept, axis=1))
@@ -51,7 +57,7 @@ class Block(NamedTuple):
         return Block(self.items, weights / np.linalg.norm(weights, axis=1, keepdims=True))
 
     def packed(self) -> tuple[Array, Array]:
-        return self.items, pack(self.weights)
+        return np.ascontiguousarray(self.items), pack(self.weights)
 
     def plain(self) -> tuple[Array, Array]:
         """Fresh arrays of one layout, so that each kernel is compiled once."""
@@ -69,10 +75,6 @@ class Sparse:
     def columns(name: str, width: int) -> dict[str, Column]:
         return {f"{name}-items": Column(np.int32, width), f"{name}-weights": Column(np.uint16, width)}
 
-    @classmethod
-    def fill(cls, work: Workspace, task: RowTask, count: int, name: str, width: int) -> "Sparse":
-        return cls(*work.fill(task, count, None, **cls.columns(name, width)))
-
     @property
     def width(self) -> int:
         return self.items.shape[1]
@@ -83,18 +85,24 @@ class Sparse:
     def __getitem__(self, rows: Rows) -> Block:
         return Block(read(self.items, rows), unpack(read(self.weights, rows)))
 
-    def mix(self, shares: Block, width: int, depth: int | None = None) -> Block:
-        """The `width` largest entries of each row of `shares @ self`, read to a depth."""
+    def mix(self, shares: Block, width: int, count: int | None = None) -> Block:
+        """The `width` largest entries of each row of `shares @ self`. `count` is its columns, if it is not square."""
         (items, weights), sources = gather([self.items, self.weights], shares.items)
-        depth = min(depth or self.width, self.width)
-        return Block(*mix_rows(sources, shares.plain()[1], items, weights, depth, width, zeros(len(self))))
+        (items,), slots, names = within_slots(count or len(self), items)
+        best, sums = mix_rows(sources, shares.plain()[1], items, weights, width, np.zeros(slots, np.float32))
+        return Block(best if names is None else names[best], sums)
 
-    def dot(self, own: Block, others: Array, depth: int | None = None) -> Array:
-        """The dot product of each row of `own` with the rows that `others` names for it, read to a depth."""
-        (items, weights), local = gather([self.items, self.weights], others)
-        return dot_rows(*own.plain(), local, items, weights, min(depth or self.width, self.width), zeros(len(self)))
+    def add_dots(self, own: Block, others: Array, share: float, totals: Array) -> None:
+        """Add a share of the dot product of each row of `own` with the rows that `others` names for it, but for -1."""
+        own_items, own_weights = own.plain()
+        for (items, weights), local, low in in_parts([self.items, self.weights], others):
+            (mine, items), slots, _ = within_slots(len(self), own_items, items)
+            zeros = np.zeros(slots, np.float32)
+            add_dots((mine, own_weights), local, (items, weights), low, np.float32(share), totals, zeros)
 
 
-def zeros(count: int) -> Array:
-    """NumPy's zeros, unlike a kernel's, cost only the pages that are touched."""
-    return np.zeros(count, np.float32)
+def fill_sparse(work: Workspace, task: RowTask, count: int, **widths: int) -> list[Sparse]:
+    """A matrix of each width, from a task that gives the packed rows of one after the other."""
+    columns = {key: column for name, width in widths.items() for key, column in Sparse.columns(name, width).items()}
+    tables = work.fill(task, count, None, **columns)
+    return list(map(Sparse, tables[::2], tables[1::2]))

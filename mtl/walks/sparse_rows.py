@@ -7,10 +7,13 @@ Whole float32 values work too. `zeros` has a float32 0 for every column, and is 
 import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.lanes import prefetch_row
+from mtl.kernels.places import among
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array
 
 _TOUCHED = np.float32(1e-30)  # added to every term, so that a sum of 0 means an unvisited column
+_1, _2, _3 = np.arange(1, 4, dtype=np.uint64)  # a signed index is checked for wrapping around
 
 
 def pack(weights: Array) -> Array:
@@ -30,15 +33,16 @@ def _weight(packed: int | np.float32) -> np.float32:
 
 @kernel
 def mix_rows(
-    sources: Array, shares: Array, columns: Array, packed: Array, depth: int, width: int, zeros: Array
+    sources: Array, shares: Array, columns: Array, packed: Array, width: int, zeros: Array
 ) -> tuple[Array, Array]:
     """For each row of `sources`, the `width` largest entries of a weighted sum of sparse rows, largest first.
 
-    The sum runs over the first `depth` entries of each source. A short result repeats its first column at weight 0.
+    A short result repeats its first column at weight 0.
     """
+    depth = columns.shape[1]
     capacity = min(len(zeros), sources.shape[1] * depth) + 1
     visited, terms = np.zeros(capacity, np.int64), np.empty(depth, np.float32)
-    values, scratch = np.empty(capacity), new_scratch(capacity)
+    sums, values, scratch = np.empty(capacity, np.float32), np.empty(capacity), new_scratch(capacity)
     best, weights = np.empty((len(sources), width), np.int32), np.empty((len(sources), width), np.float32)
     for row in range(len(sources)):
         count, visited[0] = np.uint64(0), 0
@@ -46,6 +50,9 @@ def mix_rows(
             share, source = shares[row, place], np.uint32(sources[row, place])
             if share == 0:
                 continue
+            later = sources[row, min(place + 2, sources.shape[1] - 1)]
+            prefetch_row(columns, later)
+            prefetch_row(packed, later)
             their_columns, their_weights, used = columns[source], packed[source], 0
             for entry in range(depth):
                 terms[entry] = share * _weight(their_weights[entry]) + _TOUCHED
@@ -56,10 +63,15 @@ def mix_rows(
                 visited[count] = column
                 count += np.uint64(np.float32(before).view(np.uint32) == 0)
                 zeros[column] = before + terms[entry]
-        found = np.int64(count)
-        for place in range(found):
+        met = np.int64(count)
+        for place in range(met):
             column = np.uint32(visited[place])
-            values[place], zeros[column] = -zeros[column], 0
+            sums[place], zeros[column] = zeros[column], 0
+        bits, found = sums.view(np.int32), 0
+        least = _floor_of_largest(bits, met, width)
+        for place in range(met):
+            values[np.uint64(found)], visited[np.uint64(found)] = -sums[place], visited[place]
+            found += bits[place] >= least
         sort_smallest(values, visited, found, width, scratch)
         for place in range(width):
             best[row, place] = visited[place if place < found else 0]
@@ -67,29 +79,53 @@ def mix_rows(
     return best, weights
 
 
+@inlined_kernel
+def _floor_of_largest(bits: Array, count: int, keep: int) -> np.int32:
+    """A bound that a few more than `keep` reach. The bits of positive floats bisect on a logarithmic scale."""
+    low, high, reached = np.int32(2**31 - 1), np.int32(0), count
+    for place in range(count):
+        low, high = min(low, bits[place]), max(high, bits[place])
+    while reached > keep + keep // 16 + 2 and high - low > 1:
+        middle, above = np.int32(low + (high - low) // 2), np.int32(0)
+        for place in range(count):
+            above = np.int32(above + np.int32(bits[place] >= middle))
+        low, high, reached = (middle, high, np.int64(above)) if above >= keep else (low, middle, reached)
+    return low
+
+
 @kernel
-def dot_rows(
-    own_columns: Array, own_weights: Array, others: Array, columns: Array, packed: Array, width: int, zeros: Array
-) -> Array:
-    """The dot product of each sparse row with the first `width` entries of the rows that `others` names, or 0 at -1."""
-    products = np.zeros(others.shape, np.float32)
+def add_dots(
+    own: tuple[Array, Array],
+    others: Array,
+    theirs: tuple[Array, Array],
+    low: int,
+    share: np.float32,
+    totals: Array,
+    zeros: Array,
+) -> None:
+    """Add a share of each own row's dot products with those that `others` names. `theirs` are those from `low` on."""
+    (own_columns, own_weights), (columns, packed) = own, theirs
+    width, chosen = columns.shape[1], np.empty(others.shape[1] + 1, np.int32)
     for row in range(len(others)):
+        count = among(others[row], low, len(columns), chosen)
+        if not count:
+            continue
         for entry in range(own_columns.shape[1]):
-            zeros[own_columns[row, entry]] += own_weights[row, entry]
-        for place in range(others.shape[1]):
-            if others[row, place] < 0:
-                continue
-            at, weights = columns[others[row, place]], packed[others[row, place]]
+            zeros[np.uint32(own_columns[row, entry])] += _weight(own_weights[row, entry])
+        for turn in range(count):
+            later = others[row, chosen[min(turn + 6, count - 1)]] - low
+            prefetch_row(columns, later)
+            prefetch_row(packed, later)
+            other = np.uint32(others[row, chosen[turn]] - low)
             a = b = c = d = np.float32(0)  # four chains of additions run side by side
             for four in range(width // 4):
-                first = np.uint32(4 * four)
-                a += zeros[np.uint32(at[first])] * _weight(weights[first])
-                b += zeros[np.uint32(at[first + 1])] * _weight(weights[first + 1])
-                c += zeros[np.uint32(at[first + 2])] * _weight(weights[first + 2])
-                d += zeros[np.uint32(at[first + 3])] * _weight(weights[first + 3])
+                first = np.uint64(4 * four)
+                a += zeros[np.uint32(columns[other, first])] * _weight(packed[other, first])
+                b += zeros[np.uint32(columns[other, first + _1])] * _weight(packed[other, first + _1])
+                c += zeros[np.uint32(columns[other, first + _2])] * _weight(packed[other, first + _2])
+                d += zeros[np.uint32(columns[other, first + _3])] * _weight(packed[other, first + _3])
             for last in range(width - width % 4, width):
-                a += zeros[at[last]] * _weight(weights[last])
-            products[row, place] = (a + b) + (c + d)
+                a += zeros[columns[other, last]] * _weight(packed[other, last])
+            totals[row, chosen[turn]] += share * ((a + b) + (c + d))
         for entry in range(own_columns.shape[1]):
-            zeros[own_columns[row, entry]] = 0
-    return products
+            zeros[np.uint32(own_columns[row, entry])] = 0

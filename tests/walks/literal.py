@@ -3,7 +3,20 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mtl.walks.recipe import FARTHEST, NEAR, RECIPE, SPARE, STEP, WEAKEST, WHOLE
+from mtl.walks.recipe import (
+    DOUBLINGS,
+    FARTHEST,
+    GROUP_EDGES,
+    GROUP_WIDTH,
+    LEADER_PLACES,
+    NEAR,
+    ONWARD,
+    RECIPE,
+    SPARE,
+    STEP,
+    WEAKEST,
+    WHOLE,
+)
 from mtl.walks.sparse_rows import pack, unpack
 
 
@@ -46,8 +59,8 @@ def two_steps(edges, totals, width):
     return heaviest(scales[:, None] * edges * scales**2 @ edges, width) * scales
 
 
-def damped(walks):
-    return walks / walks.sum(axis=1, keepdims=True) ** RECIPE.damping
+def damped(walks, times=1):
+    return walks / walks.sum(axis=1, keepdims=True) ** (times * RECIPE.damping)
 
 
 def automatic_k(ordered):
@@ -56,14 +69,40 @@ def automatic_k(ordered):
     return round(np.clip(k, RECIPE.fewest_edges, RECIPE.most_edges))
 
 
-def scores(points, size=200, k=None, cosine=False):
+def long_walks(edges, totals):
+    """The ends of 4 steps and of 16, their number, and the arrivals of 32."""
+    width = RECIPE.walk_width
+    walks = {2: damped(two_steps(edges, totals, width))}
+    for steps in (2, 4, 8):
+        shorter = stored(walks[steps])
+        walks[2 * steps] = damped(heaviest(thinned(shorter, width, WHOLE) @ shorter, width))
+    ends = cosines(walks[16], RECIPE.walk_power)[1]
+    return walks[4], ends, width, thinned(ends, width, 0, 2 * STEP) @ ends
+
+
+def long_walks_by_groups(edges, totals, chosen):
+    """`chosen` is the place of each edge among its item's."""
+    scales, width, is_early = totals**-RECIPE.damping, GROUP_WIDTH, chosen < LEADER_PLACES
+    first = scales[:, None] * edges * scales**2
+    two = stored(damped(heaviest(first * (chosen < WHOLE) @ edges, width) * scales))
+    leaders = np.unique((totals * is_early).argmax(axis=1))
+    membership = np.eye(len(leaders))[chosen[:, leaders].argmin(axis=1)]
+    start = stored(damped(heaviest(first @ stored(heaviest(edges * scales @ membership, GROUP_EDGES)), width)))
+    between = start[leaders]
+    for _ in range(DOUBLINGS):
+        between = stored(damped(heaviest(between @ between, width), 2))
+    ends = cosines(heaviest(heaviest(start, WHOLE) @ between, width), RECIPE.walk_power)[1]
+    return heaviest(two, WHOLE) @ two, ends, width, heaviest(ends, ONWARD) @ cosines(two, RECIPE.walk_power)[1][leaders]
+
+
+def scores(points, size=200, k=None, cosine=False, grouped=False):
     """The score of every pair; -1 where the second is no candidate for the first."""
     if cosine:
         points = points / np.linalg.norm(points, axis=1, keepdims=True)
     distances = cdist(points, points)
     places, ordered = np.minimum(ranks(distances), size), np.sort(distances)
     k = k or automatic_k(ordered)
-    narrow, width = RECIPE.radius_places + k // 4, RECIPE.walk_width
+    narrow = RECIPE.radius_places + k // 4
 
     radii = ordered[:, : RECIPE.radius_places].mean(axis=1)
     relative = 2 * distances / (radii[:, None] + radii)
@@ -78,16 +117,11 @@ def scores(points, size=200, k=None, cosine=False):
     strengths = np.maximum(correlations, WEAKEST) ** RECIPE.correlation_power * affinities**RECIPE.affinity_power
     edges, totals = with_loops(stored(strengths) * mutual * (chosen < k))
 
-    walks = {2: damped(two_steps(edges, totals, width))}
-    for steps in (2, 4, 8):
-        shorter = stored(walks[steps])
-        walks[2 * steps] = damped(heaviest(thinned(shorter, width, WHOLE) @ shorter, width))
-
-    ends = cosines(walks[16], RECIPE.walk_power)[1]
-    arrivals = heaviest(thinned(ends, width, 0, 2 * STEP) @ ends, size + SPARE)
+    four, ends, width, arrivals = long_walks_by_groups(edges, totals, chosen) if grouped else long_walks(edges, totals)
+    arrivals = heaviest(arrivals, size + SPARE)
     compared = (
         RECIPE.profiles * correlations
-        + RECIPE.short_walks * cosines(heaviest(walks[4], narrow), RECIPE.walk_power)[0]
+        + RECIPE.short_walks * cosines(heaviest(four, narrow), RECIPE.walk_power)[0]
         + RECIPE.long_walks * ends @ heaviest(ends, width // 2).T
     )
     total = compared * ((arrivals > 0) | (places < narrow))

@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtl.kernels.places import ascending, places_back, places_in
+from mtl.kernels.places import ascending, places_in
+from mtl.walks.distances import places_of_rows
 from mtl.walks.sparse import Block, Sparse
 from mtl.walks.sparse_rows import pack, unpack
 
@@ -34,17 +35,12 @@ def test_mixed_rows_are_the_largest_entries_of_the_dense_product(seed, count, wi
     assert np.allclose(mixed.weights, np.take_along_axis(product, mixed.items, axis=1) * (mixed.weights > 0))
 
 
-def test_mixing_reads_to_a_depth():
-    matrix = Sparse(np.array([[0, 1], [1, 2], [2, 0]], np.int32), pack(np.array([[1, 2], [4, 8], [1, 1]])))
-    mixed = matrix.mix(Block(np.array([[0, 1]]), np.ones((1, 2))), 3, 1)
-    assert mixed.items[0, :2].tolist() == [1, 0]
-    assert mixed.weights.tolist() == [[4, 1, 0]]
-
-
 @shapes
 def test_dot_products_match_dense_ones(seed, count, width):
     matrix, dense = random_matrix(seed, count, width)
-    assert np.allclose(matrix.dot(matrix[:], matrix.items), np.take_along_axis(dense @ dense.T, matrix.items, axis=1))
+    others, totals = np.where(matrix.items % 3, matrix.items, -1), np.ones(matrix.items.shape, np.float32)
+    matrix.add_dots(matrix[:], others, 2, totals)
+    assert np.allclose(totals, 1 + 2 * np.take_along_axis(dense @ dense.T, others, axis=1) * (others >= 0))
 
 
 @shapes
@@ -53,7 +49,8 @@ def test_places_match_a_search_of_each_list(seed, count, width):
     lists, wanted = random_lists(random, count, width), random_lists(random, count, 5)
     place = lambda row, item: [*lists[row], item].index(item)  # noqa: E731
     assert places_in(lists, wanted, count).tolist() == [[place(q, j) for j in row] for q, row in enumerate(wanted)]
-    assert places_back(0, wanted, lists).tolist() == [[place(j, q) for j in row] for q, row in enumerate(wanted)]
+    back = places_of_rows(slice(0, count), wanted, lists)
+    assert back.tolist() == [[place(j, q) for j in row] for q, row in enumerate(wanted)]
 
 
 @shapes

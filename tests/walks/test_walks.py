@@ -14,10 +14,18 @@ from mtl.model import Space
 from mtl.pipeline.ranking import nearest_new, rank, rank_new, search
 from mtl.runtime import workspace
 from mtl.runtime.runner import thread_runner
+from mtl.walks import stage
 from tests.walks import literal
 from tests.walks.simulated import assert_well_formed, blobs, quality
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture(params=[False, True], ids=["items", "groups"])
+def grouped(request, monkeypatch):
+    """Long walks between items, and between groups as in a large collection."""
+    monkeypatch.setattr(stage, "UNGROUPED_ITEMS", 0 if request.param else 10**9)
+    return request.param
 
 
 def ranking(descriptors, **settings):
@@ -26,6 +34,7 @@ def ranking(descriptors, **settings):
         return rank(run_stage, search(run_stage, spaces, Neighbors(), 0), Rerank(**settings))
 
 
+@pytest.mark.usefixtures("grouped")
 @given(
     seed=st.integers(0, 999),
     count=st.integers(1, 60),
@@ -45,23 +54,27 @@ def test_lists_are_well_formed_at_any_size_and_with_any_ties(seed, count, levels
     assert_well_formed(*lists, size)
 
 
+@pytest.mark.usefixtures("grouped")
 def test_digits_gain_far_more_than_by_the_correlation_graph():
     pixels, digits = load_digits(return_X_y=True)
     assert quality(pixels, digits) > max(85, quality(pixels, digits, method="correlation-graph") + 5)
 
 
+@pytest.mark.usefixtures("grouped")
 def test_lists_stay_on_their_moon():
     points, moons = make_moons(600, noise=0.05, random_state=0)
     assert precision_at(mtl.rerank(points, method="none")[0], moons, 150) < 90
     assert precision_at(mtl.rerank(points)[0], moons, 150) > 97
 
 
+@pytest.mark.usefixtures("grouped")
 @pytest.mark.parametrize(("members", "spread"), [(2, 0.5), (3, 0.1), (3, 0.5), (3, 0.8), (40, 1.2)])
 def test_classes_of_any_size_are_no_worse_than_without_reranking(members, spread):
     points, labels = blobs(600 // members, members, spread)
     assert quality(points, labels) >= quality(points, labels, method="none")
 
 
+@pytest.mark.usefixtures("grouped")
 def test_pairs_and_classes_of_hundreds_both_gain_in_one_collection():
     (pairs, of_pairs), (crowds, of_crowds) = blobs(300, 2, 0.7, width=32), blobs(2, 600, 2.5, seed=1, width=32)
     points, labels = np.vstack([pairs, crowds / 2]), np.r_[of_pairs, 300 + of_crowds]
@@ -72,10 +85,10 @@ def test_pairs_and_classes_of_hundreds_both_gain_in_one_collection():
 
 @pytest.mark.parametrize(("classes", "members", "width", "k"), [(20, 20, 16, None), (100, 4, 8, 10), (3, 150, 32, 64)])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_scores_are_those_of_the_dense_reference(classes, members, width, k, metric):
+def test_scores_are_those_of_the_dense_reference(classes, members, width, k, metric, grouped):
     points = blobs(classes, members, 1, width=width)[0]
     neighbors, scores = mtl.rerank(points, k=k or "auto", metric=metric)
-    expected = literal.scores(points, k=k, cosine=metric == "cosine")
+    expected = literal.scores(points, k=k, cosine=metric == "cosine", grouped=grouped)
     # float32 may round a stored weight the other way.
     assert np.abs(scores - np.take_along_axis(expected, neighbors, axis=1)).mean() < 0.0005
     assert np.abs(scores + np.sort(-expected)[:, :200]).mean() < 0.0005
