@@ -91,21 +91,24 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
     if unordered and (bare := [name for name, descriptor in descriptors if not descriptor.ids]):
         raise InputError(f"{items_name}: {unordered}, so it cannot say which item each row of {bare[0]} is")
     ids_name, ids = _choose_ids(descriptors, items, items_name)
+    listed = None
+    if items and ids and ids is not items.ids:
+        listed = tabular.match_items(run_stage, items_name, items, ids, ids_name)
     if ids is None and given.columns.id != "id":
         raise InputError(f"{ids_name}: has no column {given.columns.id!r}, which input.columns.id names")
     for name, descriptor in descriptors:
         if descriptor.doubt:
-            tabular.check_doubtful_ids(name, *descriptor.doubt, ids)
+            tabular.check_doubtful_ids(run_stage, name, *descriptor.doubt, ids)
     if ids is None:
         items = run_stage("items", number_items, len(descriptors[0][1].values))
         ids = items.ids
-    rows = [_rows_of(name, descriptor, ids_name, ids) for name, descriptor in descriptors]
+    rows = [_rows_of(run_stage, name, descriptor, ids_name, ids) for name, descriptor in descriptors]
     dropped, skipped = _skip_invalid(descriptors, rows, ids, given.max_invalid_rows)
-    if items is None or items.ids is not ids or dropped:
-        items = run_stage("items", tabular.arrange_items, items, ids, dropped)
+    if items is None or listed is not None or dropped:
+        items = run_stage("items", tabular.arrange_items, items, ids, listed, dropped)
     spaces = []
     for (name, descriptor), own, metric in zip(descriptors, rows, metrics, strict=True):
-        if dropped or not np.array_equal(own, np.arange(len(own))):
+        if dropped or not np.array_equal(own, np.arange(len(own), dtype=np.int32)):
             if metric == "lists":
                 raise InputError(f"{name}: its lines are in another order than the items of {ids_name}")
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
@@ -152,16 +155,13 @@ def _choose_ids(
     """Which file gives the rows their ids and order. A descriptor without ids goes row by row with the items."""
     if items and not all(descriptor.ids for _, descriptor in descriptors):
         return items_name, items.ids
-    name, ids = next(((name, known.ids) for name, known in descriptors if known.ids), (descriptors[0][0], None))
-    if items and ids:
-        tabular.check_coverage(items_name, items, ids, name)
-    return name, ids
+    return next(((name, known.ids) for name, known in descriptors if known.ids), (descriptors[0][0], None))
 
 
-def _rows_of(name: str, descriptor: Ingested, ids_name: str, ids: Texts) -> np.ndarray:
+def _rows_of(run_stage: RunStage, name: str, descriptor: Ingested, ids_name: str, ids: Texts) -> np.ndarray:
     """For each of `ids`, its row in the descriptor."""
     if descriptor.ids and descriptor.ids is not ids:
-        return tabular.match_all(name, descriptor.ids, ids_name, ids)
+        return tabular.match_all(run_stage, name, descriptor.ids, ids_name, ids)
     if len(descriptor.values) != len(ids):
         raise InputError(
             f"{name}: has {len(descriptor.values)} rows, but {ids_name} has {len(ids)}",

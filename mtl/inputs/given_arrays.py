@@ -13,7 +13,7 @@ from xxhash import xxh3_128_digest
 from mtl.errors import InputError, MtlError
 from mtl.inputs.checks import check_array, dense
 from mtl.inputs.files import reading
-from mtl.inputs.parts import Header, batch_rows
+from mtl.inputs.parts import Header, IdReader, batch_rows
 from mtl.model import Array, spans
 from mtl.runtime.runner import Runner, unique_name
 from mtl.runtime.workspace import block_rows
@@ -53,8 +53,8 @@ class ArrayPart:
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         return (dense(self.array[rows]) for rows in spans(stop, batch_rows(self.header.width), start))
 
-    def ids(self) -> None:
-        return None
+    def ids(self) -> list[IdReader]:
+        return []
 
     def place(self, row: int) -> str:
         return f"{self.header.name}, row {row}"

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -14,39 +15,17 @@ from mtl.errors import InputError
 from mtl.inputs import limits
 from mtl.inputs.checks import Place
 from mtl.inputs.clues import Clues
-from mtl.inputs.parts import Matrix
-from mtl.model import Texts, lots_of, spans
+from mtl.inputs.spread import Spread
+from mtl.inputs.texts import TEXT, from_texts, to_texts
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import Workspace
 
-TEXT = pa.large_string()
 # How databases, pandas, JavaScript and spreadsheets write a missing value. R's NA is also a country and a region.
 SURE_NULLS = (r"\N", "NULL", "null", "(null)", "None", "nan", "NaN", "<NA>", "N/A", "n/a", "#N/A", "#REF!", "undefined")
 NULLS = (*SURE_NULLS, "NA")
 ROUNDED = "went through floating point, and may have lost digits; export the column as text or as integers"
 CODE = re.compile(rb"[\w-]+")
 VOCABULARY = 1000
-SLICE_ROWS = 1 << 16
-
-
-def to_texts(column: pa.Array | pa.ChunkedArray) -> Texts:
-    array = pa.concat_arrays(
-        [pa.array([], pa.large_string()), *pa.chunked_array(column.cast(pa.large_string())).chunks]
-    )
-    offsets = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1)
-    return Texts(np.frombuffer(array.buffers()[2] or b"", np.uint8, offsets[-1]), offsets)
-
-
-def from_texts(texts: Texts) -> pa.ChunkedArray:
-    buffers = (pa.py_buffer(np.ascontiguousarray(table[:])) for table in (texts.offsets, texts.data))
-    return pa.chunked_array([pa.LargeStringArray.from_buffers(len(texts), *buffers)])
-
-
-def hashes_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """`lots_of`, without a second copy of all the text."""
-    return np.concatenate([np.empty(0, np.uint64), *map(lots_of, _in_slices(column))])
-
-
-def _in_slices(column: pa.Array | pa.ChunkedArray) -> Iterator[Texts]:
-    return (to_texts(column[rows]) for rows in spans(len(column), SLICE_ROWS))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -99,65 +78,82 @@ def _as_text(column: pa.Array, name: str) -> pa.Array:
     )
 
 
-def without_nulls(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedArray:
+def without_nulls(
+    column: pa.ChunkedArray, marks: Sequence[str], clues: Clues | None = None, role: str = ""
+) -> pa.ChunkedArray:
     """The column with "" for each of the marks. Among numbers, every mark of a missing value counts."""
-    marked = pc.is_in(column, pa.array([*NULLS, *marks], TEXT))
-    if not pc.any(marked).as_py():
-        return column
-    others = pc.if_else(marked, "", column)
-    if pc.all(pc.match_substring_regex(others, r"^[\d.]*$")).as_py():
-        return others
-    return pc.if_else(pc.is_in(column, pa.array(marks, TEXT)), "", column)
+    if others := [mark for mark in NULLS if mark not in marks]:
+        has_words, matters = (first_true(test) is not None for test in (_is_word(column), _is_in(others, column)))
+        marks = marks if (clues or Clues()).holds(f"words in {role}", has_words, matters) else [*marks, *others]
+    return pc.if_else(marked, "", column) if pc.any(marked := _is_in(marks, column)).as_py() else column
 
 
-def unrounded(column: pa.ChunkedArray, place: Place, clues: Clues | None = None, role: str = "") -> pa.ChunkedArray:
+def unrounded(column: pa.ChunkedArray, place: Place, clues: Clues, role: str) -> pa.ChunkedArray:
     """Undo, or refuse, what a passage through floating point did to a column of whole numbers."""
-    if not any(b"." in text or b"+" in text for text in (texts.data[:].tobytes() for texts in _in_slices(column))):
+    if not _may_be_floats(column):
         return column
-    if (
-        row := first_true(pc.match_substring_regex(column, r"^-?(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"))
-    ) is not None:
+    if (row := first_true(_is_rounded(column))) is not None:
         raise InputError(f"{place(row)}: {column[row].as_py()} {ROUNDED}")
-    has_points = not pc.all(pc.match_substring_regex(column, r"^(-?\d+\.0+|[^.]*)$")).as_py()
-    if (clues or Clues()).holds(f"points in {role}", has_points):
-        return column
+    return column if clues.holds(f"points in {role}", _has_points(column)) else _without_points(column)
+
+
+def cleaned_ids(ids: Spread, place: Place) -> Spread:
+    """A table's ids, with whole numbers written as such. "None" and "null" are ids only in a vocabulary."""
+    row = ids.first(partial(_is_in, NULLS))
+    if row is not None and ids.first(_is_word) is not None:
+        row = ids.first(partial(_is_in, SURE_NULLS))
+    if row is not None and ids.vector(pc.utf8_is_alpha).sum() < max(VOCABULARY, len(ids) / 2):
+        raise InputError(f"{place(row)}: the id is {ids[row]!r}, which marks a missing value")
+    if not any(ids.map(_may_be_floats)):
+        return ids
+    if (row := ids.first(_is_rounded)) is not None:
+        raise InputError(f"{place(row)}: {ids[row]} {ROUNDED}")
+    return ids if any(ids.map(_has_points)) else ids.changed(_without_points)
+
+
+def check_ids(ids: Spread, place: Place, ordered: bool = False) -> np.ndarray:
+    """Refuse an id that is empty, too long or repeated. If `ordered`, returns the rows in the order of their ids."""
+    if (row := ids.first(lambda some: pc.equal(some, ""))) is not None:
+        raise InputError(f"{place(row)}: the id is empty")
+    if (row := ids.first(lambda some: pc.greater(pc.binary_length(some), limits.MAX_ID_BYTES))) is not None:
+        raise InputError(f"{place(row)}: the id is longer than the limit of {limits.MAX_ID_BYTES:,} bytes")
+    firsts, order = ids.firsts(ordered)
+    if (repeats := firsts != np.arange(len(ids), dtype=firsts.dtype)).any():
+        row = int(repeats.argmax())
+        raise InputError(f"{place(row)}: the id {ids[row]!r} is repeated (first at {place(int(firsts[row]))})")
+    return order
+
+
+def clean_ids(column: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
+    """`cleaned_ids` and `check_ids` in memory."""
+    with thread_runner() as runner:
+        ids = cleaned_ids(Spread.of(Workspace(runner), to_texts(column)), place)
+        check_ids(ids, place)
+        return from_texts(ids.stored("ids"))
+
+
+def _is_in(marks: Sequence[str], column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(column, pa.array(marks, TEXT))
+
+
+def _is_word(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.and_not(pc.match_substring_regex(column, r"[^\d.]"), _is_in(NULLS, column))
+
+
+def _may_be_floats(column: pa.ChunkedArray) -> bool:
+    return any(b"." in text or b"+" in text for text in (bytes(to_texts(some).data[:].data) for some in column.chunks))
+
+
+def _is_rounded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.match_substring_regex(column, r"^-?(\d([.,]\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$")
+
+
+def _has_points(column: pa.ChunkedArray) -> bool:
+    return not pc.all(pc.match_substring_regex(column, r"^(-?\d+\.0+|[^.]*)$"), min_count=0).as_py()
+
+
+def _without_points(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(column, r"\.0+$", "")
-
-
-def clean_ids(ids: pa.ChunkedArray, place: Place) -> pa.ChunkedArray:
-    """A table's ids, checked. "None" and "null" are ids only in a vocabulary."""
-    kept = without_nulls(ids, SURE_NULLS)
-    if kept is not ids and (row := first_true(pc.not_equal(kept, ids))) is not None:
-        words = pc.sum(pc.utf8_is_alpha(ids)).as_py()
-        if words < max(VOCABULARY, len(ids) / 2):
-            raise InputError(f"{place(row)}: the id is {ids[row].as_py()!r}, which marks a missing value")
-    ids = unrounded(ids, place)
-    check_ids(ids, place)
-    return ids
-
-
-def joined_ids(matrix: Matrix, found: Sequence[pa.ChunkedArray | None]) -> Texts | None:
-    """The ids of each part as one column, checked. Doubtful ones come as they are, unless they only count the rows."""
-    chunks = []
-    for part, ids in zip(matrix.parts, found, strict=True):
-        if ids is None:
-            raise InputError(f"{part.header.name}: has no ids, but other parts of {matrix.name} have")
-        chunks += ids.chunks
-    column = pa.chunked_array(chunks, TEXT)
-    if matrix.parts[0].header.doubt:
-        return None if _counts_rows(column) else to_texts(column)
-    if matrix.parts[0].header.verbatim:
-        check_ids(column, matrix.place)
-        return to_texts(column)
-    return to_texts(clean_ids(column, matrix.place))
-
-
-def _counts_rows(column: pa.ChunkedArray) -> bool:
-    """Whether it is 0, 1, 2 ..., begun anew in any part."""
-    if not pc.all(pc.match_substring_regex(column, r"^\d{1,10}$")).as_py():
-        return False
-    numbers = column.cast(pa.int64()).to_numpy()
-    return bool(((np.diff(numbers, prepend=-1) == 1) | (numbers == 0)).all())
 
 
 def first_true(mask: pa.ChunkedArray) -> int | None:
@@ -178,25 +174,6 @@ def first_failing(column: pa.Array | pa.ChunkedArray, convert: Callable[[Any], o
     return bisect_left(range(len(column)), True, key=fails)
 
 
-def encode(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """A number for each value (-1 for ""), and the values in order of first appearance."""
-    if pc.any(empty := pc.equal(column, "")).as_py():
-        column = pc.if_else(empty, None, column)
-    encoded = pc.dictionary_encode(column).combine_chunks()
-    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
-
-
-def check_ids(ids: pa.ChunkedArray, place: Place) -> None:
-    if (row := first_true(pc.equal(ids, ""))) is not None:
-        raise InputError(f"{place(row)}: the id is empty")
-    if (row := first_true(pc.greater(pc.binary_length(ids), limits.MAX_ID_BYTES))) is not None:
-        raise InputError(f"{place(row)}: the id is longer than the limit of {limits.MAX_ID_BYTES:,} bytes")
-    codes, distinct = encode(ids)
-    if len(distinct) < len(ids):
-        row = int(np.argmax(codes != np.arange(len(codes))))
-        raise InputError(f"{place(row)}: the id {ids[row].as_py()!r} is repeated (first at {place(int(codes[row]))})")
-
-
 def find(wanted: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
     """The row of each wanted id, or -1. `ids` are distinct."""
     if len(wanted) == len(ids) and pc.all(pc.equal(wanted, ids)).as_py():  # it spares a hash table of all ids
@@ -204,12 +181,10 @@ def find(wanted: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
     return pc.index_in(wanted, ids.cast(wanted.type)).fill_null(-1).to_numpy()
 
 
-def check_overlap(
-    name: str, wanted: pa.ChunkedArray, rows: np.ndarray, ids: pa.ChunkedArray, ids_name: str, possible: int
-) -> None:
-    if len(rows):
-        unknown = wanted[int(np.argmin(rows))].as_py()
-        check_matched(name, int((rows >= 0).sum()), len(rows), possible, unknown, ids_name, ids[0].as_py())
+def check_overlap(name: str, wanted: Any, rows: np.ndarray, ids: Any, ids_name: str, possible: int) -> None:
+    """`wanted` and `ids` are any columns of text. They are read only for the message."""
+    if (matched := int((rows >= 0).sum())) < len(rows):
+        check_matched(name, matched, len(rows), possible, str(wanted[int(rows.argmin())]), ids_name, str(ids[0]))
 
 
 def check_matched(name: str, matched: int, rows: int, possible: int, unknown: str, ids_name: str, known: str) -> None:
@@ -221,24 +196,18 @@ def check_matched(name: str, matched: int, rows: int, possible: int, unknown: st
         )
 
 
-def check_spelling(name: str, unknown: pa.ChunkedArray, ids: pa.ChunkedArray) -> None:
-    """Refuse unknown ids of which most are known ones in another case, or without their leading zeros."""
-    distinct = pc.unique(unknown.filter(pc.not_equal(unknown, "")))
-    rows = pc.index_in(*(pc.utf8_ltrim(pc.utf8_lower(column.cast(TEXT)), "0") for column in (distinct, ids)))
-    if 2 * rows.null_count < len(rows):
-        given, known = distinct.filter(rows.is_valid())[0].as_py(), ids[rows.drop_null()[0].as_py()].as_py()
+def misspelt(unknown: Spread, ids: Spread) -> tuple[str, str] | None:
+    """If most of these distinct ids are known ones in another case, or without their leading zeros, one such pair."""
+    loose, known = (column.changed(lambda some: pc.utf8_ltrim(pc.utf8_lower(some), "0")) for column in (unknown, ids))
+    rows = known.find(loose)
+    if 2 * len(found := np.flatnonzero(rows >= 0)) <= len(rows):
+        return None
+    return unknown[int(found[0])], ids[int(rows[found[0]])]
+
+
+def check_spelling(name: str, spellings: tuple[str, str] | None) -> None:
+    if spellings:
         raise InputError(
-            f"{name}: has the unknown id {given!r}, where the collection has {known!r}",
+            f"{name}: has the unknown id {spellings[0]!r}, where the collection has {spellings[1]!r}",
             "write ids exactly alike, since a spreadsheet drops leading zeros; or remove the row",
         )
-
-
-def match_all(name: str, own: Texts, ids_name: str, ids: Texts) -> np.ndarray:
-    """For each of `ids`, its row in a descriptor that must have exactly those ids."""
-    rows = find(from_texts(ids), from_texts(own))
-    if rows.min() < 0:
-        raise InputError(f"{name}: lacks the id {ids[int(rows.argmin())]!r}, which {ids_name} has")
-    if len(own) > len(ids):
-        extra = int(np.delete(np.arange(len(own)), rows)[0])
-        raise InputError(f"{name}, row {extra}: has the id {own[extra]!r}, which {ids_name} lacks")
-    return rows

@@ -14,7 +14,7 @@ from mtl.errors import InputError
 from mtl.inputs import checks, content
 from mtl.inputs.formats import TABLES
 from mtl.inputs.given_arrays import map_rows
-from mtl.inputs.matrices import open_matrix, read_ids
+from mtl.inputs.matrices import open_matrix, open_with_ids
 from mtl.inputs.parts import BlockReader, Matrix, batch_rows
 from mtl.inputs.short_lists import check_padding, complete_lists
 from mtl.inputs.sources import Source
@@ -41,8 +41,8 @@ class Ingested:
 
 
 def ingest_features(work: Workspace, source: Source, columns: Columns, max_invalid_rows: int) -> Ingested:
-    matrix = open_matrix(source, "features", columns)
-    header, ids = matrix.parts[0].header, read_ids(matrix)
+    matrix, ids = open_with_ids(work, source, "features", columns)
+    header = matrix.parts[0].header
     ids, doubt = (None, ids and (header.doubt, ids)) if header.doubt else (ids, None)
     if ids is None and source.format in TABLES and source.files[0].partitions:
         raise InputError(
@@ -78,8 +78,7 @@ def ingest_matrix(work: Workspace, source: Source, kind: checks.Kind, columns: C
 
 
 def ingest_lists(work: Workspace, source: Source, columns: Columns, names: Texts | None) -> Ingested:
-    matrix = open_matrix(source, "lists", columns, names)
-    ids = None if matrix.parts[0].header.doubt else read_ids(matrix)
+    matrix, ids = open_with_ids(work, source, "lists", columns, names)
     table, lengths, sketch = _fill(work, source, matrix, _lists, np.int32, lengths=Column(np.int32), sketch=SKETCH)
     content.check_content(sketch[:], matrix.place)
     lengths = lengths[:]

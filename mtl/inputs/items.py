@@ -1,7 +1,7 @@
 """The items table, or UDLF's list or classes file, as a catalogue."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,190 +12,82 @@ import pyarrow.compute as pc
 
 from mtl.config import Columns
 from mtl.errors import InputError
-from mtl.inputs import limits
-from mtl.inputs.content import MIN_ROWS
+from mtl.inputs.checks import Place
 from mtl.inputs.files import File
-from mtl.inputs.ids import (
-    TEXT,
-    check_ids,
-    check_overlap,
-    check_spelling,
-    clean_ids,
-    encode,
-    find,
-    first_true,
-    from_texts,
-    hashes_of,
-    to_texts,
-)
-from mtl.inputs.lines import read_lines
-from mtl.inputs.records import Records, RoleReader, read_records, read_table
+from mtl.inputs.ids import check_ids, cleaned_ids
+from mtl.inputs.matching import lists_the_eligible, match_items
+from mtl.inputs.records import RoleReader
 from mtl.inputs.roles import ITEM_COLUMNS, find_column, names_of
 from mtl.inputs.sources import Location, locate
+from mtl.inputs.spread import Spread
+from mtl.inputs.table_files import TableFiles
 from mtl.inputs.tables import open_table
-from mtl.model import Catalogue, Table, Texts
-from mtl.runtime.workspace import Workspace
+from mtl.inputs.texts import TEXT, hashes_of
+from mtl.inputs.udlf import NamesReader
+from mtl.model import Array, Catalogue, Texts
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import Workspace, in_memory
 
 log = logging.getLogger("mtl")
 YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-PAIR = ("item", "neighbor")
-NAME_AND_CLASS = r"^(?P<id>.*[^\s])\s*:\s*(?P<label>[^:/\\]*)$"
-
-
-def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[Catalogue, str]:
-    listing = _read_listing(source, columns)
-    pa.default_memory_pool().release_unused()  # or the client would keep it through all later stages
-    return listing
+TEXTS = {"title": "titles", "image": "images"}  # the catalogue's field for each role
+CODES = {"label": ("labels", "label_names"), "scope": ("scopes", "scope_names"), "group": ("groups", "")}
 
 
 def read_items(location: Location, columns: Columns) -> Catalogue:
-    return _read_listing(location, columns)[0]
+    """`ingest_items` in memory."""
+    with thread_runner() as runner:
+        return ingest_items(Workspace(runner), location, columns)[0]
 
 
-def _read_listing(location: Location, columns: Columns) -> tuple[Catalogue, str]:
-    """The items in the order of their file and, if that order says nothing of an array's rows, the reason."""
-    udlf = {file.name: _read_udlf(file) for file in location.files if _is_udlf(file, columns)}
-    unordered = "is split into partitions" if any(file.partitions for file in location.files) else ""
-    if len(location.files) == 2 and sorted(len(found.columns) for found in udlf.values()) == [1, 2]:
-        records = _with_classes(*sorted(udlf.values(), key=lambda found: len(found.columns)))
-    else:
-        if any("label" in found.columns for found in udlf.values()):
-            unordered = "is a classes file, keyed by name (give a folder or glob that holds it and the list of names)"
-        records = read_records(
-            location, lambda f: udlf[f.name] if f.name in udlf else read_table(f, ITEM_COLUMNS, columns)
-        )
-    if not len(records):
-        raise InputError(f"{location.name}: has no items")
+def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[Catalogue, str]:
+    """The items in the order of their file and, if that order says nothing of an array's rows, the reason.
+
+    Labels, scopes and groups are numbered as they first appear, so that their spelling decides nothing.
+    """
+    found, place, unordered = _read_columns(work, source, columns)
+    if not len(found["id"]):
+        raise InputError(f"{source.name}: has no items")
+    ids = cleaned_ids(found.pop("id"), place)
+    fields = _identities(ids, check_ids(ids, place, ordered=True))
     # A column without a value is as good as gone, which the check before publishing must see.
-    found = {
-        role: cells
-        for role, cells in records.columns.items()
-        if role == "id" or pc.any(pc.not_equal(cells, "")).as_py()
-    }
-    found["id"] = clean_ids(found["id"], records.place)
-    if "eligible" in found:
-        words = pc.utf8_lower(found["eligible"])
-        if (row := first_true(pc.invert(pc.is_in(words, pa.array(YES + NO, TEXT))))) is not None:
-            word = found["eligible"][row].as_py()
-            raise InputError(f"{records.place(row)}: eligible is {word!r}, but must be true, false, yes, no, 1 or 0")
-        found["eligible"] = pc.is_in(words, pa.array(YES, TEXT))
-    if "label" in found:
-        _warn_of_spellings(location.name, pc.unique(found["label"]))
-    return catalogue_of(found), unordered
+    found = {role: cells for role, cells in found.items() if cells.text_starts[-1]}
+    if cells := found.get("eligible"):
+        if (row := cells.first(lambda words: pc.invert(_is_among(YES + NO, words)))) is not None:
+            raise InputError(f"{place(row)}: eligible is {cells[row]!r}, but must be true, false, yes, no, 1 or 0")
+        fields["eligible"] = cells.vector(partial(_is_among, YES))
+    for role, (field, names) in ((role, CODES[role]) for role in found if role in CODES):
+        codes, firsts = found[role].encode()
+        fields[field] = work.put(field, codes)
+        if names:
+            fields[names] = (distinct := found[role].take(firsts)).stored(names)
+        if role == "label":
+            _warn_of_spellings(source.name, distinct)
+    fields |= {field: found[role].stored(field) for role, field in TEXTS.items() if role in found}
+    return Catalogue(**fields), unordered
 
 
-def roles_in(file: File, key: str, columns: Columns) -> set[str]:
-    """Of a file of "items" or of "blocked" pairs, by its header. It is refused if that lacks a column."""
-    if key == "blocked":
-        return set(RoleReader(file, PAIR, columns, PAIR).positions)
-    return {"id"} if _is_udlf(file, columns) else set(RoleReader(file, ITEM_COLUMNS, columns).positions)
-
-
-def _warn_of_spellings(name: str, labels: pa.Array) -> None:
-    alike = pc.utf8_lower(pc.utf8_normalize(labels, "NFKD"))
-    first = pc.index_in(alike, alike).to_numpy()
-    if len(later := np.flatnonzero(first != np.arange(len(first)))):
-        spellings = labels[int(first[later[0]])].as_py(), labels[int(later[0])].as_py()
-        log.warning("%s: %a and %a look alike, but count as two labels", name, *spellings)
-
-
-def catalogue_of(found: Mapping[str, pa.ChunkedArray]) -> Catalogue:
-    """Labels and groups are numbered as they first appear, so that their spelling decides nothing."""
-    labels, names = encode(found["label"]) if "label" in found else (None, [])
-    groups, group_names = encode(found["group"]) if "group" in found else (None, [])
-    scopes, scope_names = encode(found["scope"]) if "scope" in found else (None, None)
-    ids = to_texts(found["id"])
-    return Catalogue(
-        ids=ids,
-        lots=hashes_of(found["id"]),
-        titles=to_texts(found["title"]) if "title" in found else None,
-        scopes=scopes,
-        scope_names=None if scopes is None else to_texts(scope_names),
-        id_order=pc.sort_indices(found["id"]).to_numpy().astype(np.int32),
-        labels=labels if len(names) else None,
-        label_names=to_texts(names) if len(names) else None,
-        images=to_texts(found["image"]) if "image" in found else None,
-        eligible=found["eligible"].to_numpy() if "eligible" in found else None,
-        groups=groups if len(group_names) else None,
-    )
-
-
-def arrange_items(work: Workspace, items: Catalogue | None, ids: Texts, skipped: list[int]) -> Catalogue:
-    """The catalogue of these ids, without the skipped rows."""
-    kept = from_texts(ids).take(np.delete(np.arange(len(ids)), skipped)) if skipped else from_texts(ids)
-    return catalogue_of({"id": kept}) if items is None else arrange(items, kept)
-
-
-def arrange(items: Catalogue, ids: pa.ChunkedArray) -> Catalogue:
-    """The catalogue of the given ids. One that the items lack has no label, group or scope."""
-    rows = _or_null(find(ids, from_texts(items.ids)))
-    found = {"id": ids}
-    for role, codes, names in ("label", items.labels, items.label_names), ("scope", items.scopes, items.scope_names):
-        if codes is not None and names is not None:
-            found[role] = from_texts(names).take(_or_null(codes[:]).take(rows)).fill_null("")
-    for role, texts in ("image", items.images), ("title", items.titles):
-        if texts is not None:
-            found[role] = from_texts(texts).take(rows).fill_null("")
-    if items.eligible is not None:
-        found["eligible"] = pa.chunked_array([items.eligible[:]]).take(rows).fill_null(not _lists_the_eligible(items))
-    if items.groups is not None:
-        found["group"] = pa.chunked_array([_or_null(items.groups[:])]).take(rows).cast(pa.string()).fill_null("")
-    return catalogue_of(found)
-
-
-def check_doubtful_ids(name: str, column: str, maybe: Texts, ids: Texts | None) -> None:
-    """Refuse to match rows by position if a column that may be their id says otherwise, or if it would be lost."""
-    own = from_texts(maybe)
-    if ids is not None:
-        rows = find(own, from_texts(ids))
-        if 2 * (rows >= 0).sum() <= len(rows) or np.array_equal(rows, np.arange(len(rows))):
-            return
-    raise InputError(
-        f"{name}: column {column} looks like an id",
-        "if it is, name it in input.columns.id. "
-        "If the rows go by position, leave it out, or name the features in input.columns.features",
-    )
-
-
-def check_coverage(name: str, items: Catalogue, ids: Texts, ids_name: str) -> None:
-    """Items may cover more than the ids, or only some, unless what they say is needed of every item."""
-    listed, known = from_texts(items.ids), from_texts(ids)
-    rows = find(listed, known)
-    check_overlap(name, listed, rows, known, ids_name, min(len(listed), len(known)))
-    if unknown := int((rows < 0).sum()):
-        if any(rule is not None for rule in (items.eligible, items.groups, items.scopes)):
-            check_spelling(name, listed.filter(rows < 0), known.filter(find(known, listed) < 0))
-        example = listed[int(rows.argmin())].as_py()
-        log.warning("%s: left out %s items that are not in %s, such as %r", name, f"{unknown:,}", ids_name, example)
-    lacking = len(known) - len(listed) + unknown
-    looks_cut = items.groups is not None and np.array_equal(rows, np.arange(len(rows)))
-    if lacking and (_lists_the_eligible(items) or items.scopes is not None or looks_cut):
-        example = ids[int(find(known, listed).argmin())]
-        fact = f"{name}: lacks {lacking:,} of the {len(known):,} items of {ids_name}, such as {example!r}"
-        if lacking > limits.MAX_UNLISTED_SHARE * len(known):
-            raise InputError(fact, "is it cut short? With eligible, group or scope, it needs a row for each item")
-        log.warning("%s%s", fact, "; they count as not eligible" if _lists_the_eligible(items) else "")
-
-
-def _lists_the_eligible(items: Catalogue) -> bool:
-    """A file that marks no item as eligible is a list of the exceptions."""
-    return items.eligible is not None and bool(items.eligible[:].any())
-
-
-def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Columns) -> Table | None:
-    """(item << 32) | neighbor for each pair of known items, ascending."""
-    records = read_records(location, partial(read_table, roles=PAIR, columns=columns, required=PAIR))
-    item, neighbor = (find(records.columns[role], from_texts(ids)).astype(np.int64) for role in PAIR)
-    known = (item >= 0) & (neighbor >= 0)
-    if not known.all():
-        named = pa.chunked_array([part for role in PAIR for part in records.columns[role].chunks])
-        rows = np.r_[item, neighbor]
-        check_spelling(location.name, named.filter(rows < 0), from_texts(ids))
-        if (distinct := len(pc.unique(named))) >= MIN_ROWS:  # a few pairs may all be of items that have gone
-            check_overlap(location.name, named, rows, from_texts(ids), "the collection", min(distinct, len(ids)))
-        words = location.name, len(known) - known.sum(), len(known), records.place(int(known.argmin()))
-        log.warning("%s: left out %d of %d pairs with unknown items, the first at %s", *words)
-    return np.unique(item[known] << 32 | neighbor[known]) if known.any() else None
+def arrange_items(
+    work: Workspace, items: Catalogue | None, ids: Texts, rows: Array | None, skipped: list[int]
+) -> Catalogue:
+    """The catalogue of these ids, without the skipped ones. `rows` are what `match_items` gives."""
+    kept = np.delete(np.arange(len(ids), dtype=np.int32), skipped)
+    own, rows = Spread.of(work, ids).take(kept), kept if rows is None else rows[kept] if skipped else rows
+    del kept
+    fields = _identities(own, own.firsts(ordered=True)[1])
+    for field in TEXTS.values():
+        if (texts := getattr(items, field, None)) is not None:
+            fields[field] = Spread.of(work, texts, own.exchange).take(rows).stored(field)
+    if items and items.eligible is not None:
+        fields["eligible"] = np.append(items.eligible[:], not lists_the_eligible(items))[rows]
+    for field, names in CODES.values():
+        if (table := getattr(items, field, None)) is not None:
+            codes, old = _renumbered(np.append(table[:], np.int32(-1))[rows])
+            if len(old) or field == "scopes":
+                fields[field] = work.put(field, codes)
+                if names:
+                    fields[names] = Spread.of(work, getattr(items, names), own.exchange).take(old).stored(names)
+    return Catalogue(**fields)
 
 
 def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> tuple[np.ndarray, Texts]:
@@ -203,18 +95,43 @@ def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> t
     location = locate(url, "labels")
     columns = columns or Columns()
     items = read_items(location, Columns(id=columns.id, label=columns.label))
-    check_coverage(location.name, replace(items, eligible=None, groups=None), ids, "the index")
-    arranged = arrange(items, from_texts(ids))
-    if arranged.labels is None or arranged.label_names is None:
+    items = replace(items, eligible=None, groups=None, titles=None, images=None)
+    with thread_runner() as runner:
+        if (rows := match_items(in_memory(runner), location.name, items, ids, "the index")) is not None:
+            items = arrange_items(Workspace(runner), items, ids, rows, [])
+    if items.labels is None or items.label_names is None:
         raise InputError(
             f"{location.name}: gives no item of the index a label",
             f"it needs the columns {columns.id} and {columns.label}",
         )
-    return arranged.labels[:], arranged.label_names
+    return items.labels[:], items.label_names
 
 
-def _or_null(codes: np.ndarray) -> pa.Array:
-    return pa.array(codes, mask=codes < 0)
+def roles_in(file: File, columns: Columns) -> set[str]:
+    """By the file's header. It is refused if that lacks a column."""
+    return {"id"} if _is_udlf(file, columns) else set(RoleReader(file, ITEM_COLUMNS, columns).positions)
+
+
+def _read_columns(work: Workspace, location: Location, columns: Columns) -> tuple[dict[str, Spread], Place, str]:
+    udlf = {file.name: NamesReader(file) for file in location.data_files if _is_udlf(file, columns)}
+    unordered = "is split into partitions" if any(file.partitions for file in location.files) else ""
+    opener, readers = partial(_open, udlf, columns), sorted(udlf.values(), key=lambda reader: reader.stored)
+    if len(location.files) == 2 and [reader.stored for reader in readers] == [1, 2]:
+        # The list gives the order, and the classes file a label for each name.
+        (names, place), (classes, line) = (TableFiles.of([r.file], opener).spread(work, clean=False) for r in readers)
+        check_ids(classes["id"], line)
+        if ((rows := classes["id"].find(names["id"])) < 0).any():
+            raise InputError(f"{place(int(rows.argmin()))}: the classes file lacks this name")
+        return names | {"label": classes["label"].take(rows)}, place, unordered
+    if any(reader.stored > 1 for reader in readers):
+        unordered = "is a classes file, keyed by name (give a folder or glob that holds it and the list of names)"
+    return *TableFiles.of(location.data_files, opener).spread(work), unordered
+
+
+def _open(udlf: Mapping[str, NamesReader], columns: Columns, file: File) -> RoleReader:
+    if file.name in udlf:
+        return RoleReader(udlf[file.name], ITEM_COLUMNS, Columns())
+    return RoleReader(file, ITEM_COLUMNS, columns)
 
 
 def _is_udlf(file: File, columns: Columns) -> bool:
@@ -224,27 +141,26 @@ def _is_udlf(file: File, columns: Columns) -> bool:
     return find_column(file.name, reader.names, *names_of("id", columns)) is None
 
 
-def _with_classes(names: Records, classes: Records) -> Records:
-    """The list gives the order, and the classes file a label for each name."""
-    check_ids(classes.columns["id"], classes.place)
-    rows = find(names.columns["id"], classes.columns["id"])
-    if (rows < 0).any():
-        raise InputError(f"{names.place(int(rows.argmin()))}: the classes file lacks this name")
-    return Records({"id": names.columns["id"], "label": classes.columns["label"].take(rows)}, names.place)
+def _identities(ids: Spread, order: Array) -> dict[str, Any]:
+    put = ids.work.put
+    return {"id_order": put("id_order", order), "lots": put("lots", ids.vector(hashes_of)), "ids": ids.stored("ids")}
 
 
-def _read_udlf(file: File) -> Records:
-    """A name on each line, or name:class on each line."""
-    lines = pc.utf8_trim_whitespace(pa.chunked_array([list(read_lines(file))], TEXT))
-    filled = pc.not_equal(lines, "")
-    lines, numbers = lines.filter(filled), np.flatnonzero(filled.to_numpy()) + 1
+def _is_among(words: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(pc.utf8_lower(cells), pa.array(words, TEXT))
 
-    def place(row: int) -> str:
-        return f"{file.name}, line {numbers[row]}"
 
-    pairs = pc.extract_regex(lines, NAME_AND_CLASS)
-    if 2 * pairs.null_count > len(pairs):
-        return Records({"id": lines}, place)
-    if (row := first_true(pairs.is_null())) is not None:
-        raise InputError(f"{place(row)}: is not name:class, as the other lines are")
-    return Records({role: pc.struct_field(pairs, role) for role in ("id", "label")}, place)
+def _renumbered(codes: Array) -> tuple[Array, Array]:
+    """In order of first appearance, and the old code of each new one."""
+    firsts = np.full(codes.max() + 2, len(codes), np.int32)
+    np.minimum.at(firsts, codes, np.arange(len(codes), dtype=np.int32))
+    old = codes[np.sort(firsts[:-1][firsts[:-1] < len(codes)])]
+    firsts[old], firsts[-1] = np.arange(len(old), dtype=np.int32), -1
+    return firsts[codes], old
+
+
+def _warn_of_spellings(name: str, labels: Spread) -> None:
+    first = labels.changed(lambda some: pc.utf8_lower(pc.utf8_normalize(some, "NFKD"))).firsts()[0]
+    if len(later := np.flatnonzero(first != np.arange(len(first)))):
+        spellings = labels[int(first[later[0]])], labels[int(later[0])]
+        log.warning("%s: %a and %a look alike, but count as two labels", name, *spellings)

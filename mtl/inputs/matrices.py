@@ -11,18 +11,36 @@ from mtl.inputs.npy import NpyPart
 from mtl.inputs.parts import Matrix, Part
 from mtl.inputs.sources import Location
 from mtl.model import Texts
+from mtl.runtime.on_client import on_client
+from mtl.runtime.workspace import Workspace
 
 
-def open_matrix(location: Location, kind: Kind, columns: Columns, names: Texts | None = None) -> Matrix:
-    """Check the files' shapes. `names` are the ids that ranked lists may use in place of row numbers."""
-    parts = _open_parts(location, kind, _for_kind(columns, kind), names)
+def open_matrix(location: Location, kind: Kind, columns: Columns) -> Matrix:
+    """Check the files' shapes."""
+    return _joined(location, kind, _open_parts(location, kind, columns, None))
+
+
+def open_with_ids(
+    work: Workspace, location: Location, kind: Kind, columns: Columns, names: Texts | None = None
+) -> tuple[Matrix, Texts | None]:
+    """Also the ids that the files carry, checked. `names` are those that ranked lists may use for row numbers."""
+    parts = _open_parts(location, kind, columns, names)
+    if not any(part.ids() for part in parts) or (kind != "features" and location.format != "text"):
+        return _joined(location, kind, parts), None
+    with on_client(work, location.data is not None):
+        ids = tabular.spread_ids(work, parts)
+        matrix = _joined(location, kind, parts)
+        return matrix, tabular.stored_ids(matrix, ids)
+
+
+def _joined(location: Location, kind: Kind, parts: list[Part]) -> Matrix:
     parts = [part for part in parts if part.header.rows] or parts[:1]  # Spark writes empty parts
     first = parts[0].header
     for header in (part.header for part in parts):
         if header.width != first.width:
             raise InputError(f"{header.name}: has {header.width} values in a row, but {first.name} has {first.width}")
     named_lists = kind == "lists" and location.format == "text" and len(parts) == 1
-    if kind != "features" and not (named_lists or first.doubt) and parts[0].ids() is not None:
+    if kind != "features" and not (named_lists or first.doubt) and parts[0].ids():
         raise InputError(
             f"{first.name}: carries ids, which only features can", "give them as input.items, in row order"
         )
@@ -32,6 +50,7 @@ def open_matrix(location: Location, kind: Kind, columns: Columns, names: Texts |
 
 
 def _open_parts(location: Location, kind: Kind, columns: Columns, names: Texts | None) -> list[Part]:
+    columns = _for_kind(columns, kind)
     if location.format == "array":
         return [ArrayPart(location.name, location.data)]
     if location.format == "zarr":
@@ -42,12 +61,6 @@ def _open_parts(location: Location, kind: Kind, columns: Columns, names: Texts |
     others = [file for file in files if file.format not in ("npy", "npz")]
     parts = tabular.open_parts(others, kind, columns, names) if others else {}
     return [parts.get(file.name) or NpyPart(file, columns) for file in files]
-
-
-def read_ids(matrix: Matrix) -> Texts | None:
-    """The ids that the files carry, checked."""
-    found = [part.ids() for part in matrix.parts]
-    return None if all(ids is None for ids in found) else tabular.joined_ids(matrix, found)
 
 
 def peek(location: Location, kind: Kind = "features", columns: Columns | None = None) -> tuple[int, int, np.dtype]:

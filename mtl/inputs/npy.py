@@ -14,7 +14,7 @@ from mtl.errors import InputError
 from mtl.inputs.checks import check_array
 from mtl.inputs.files import File, reading
 from mtl.inputs.lazy import tabular
-from mtl.inputs.parts import Header, batch_rows
+from mtl.inputs.parts import ID_ROWS, Header, IdReader, batch_rows
 from mtl.inputs.roles import ID_NAME, find_column
 from mtl.model import spans
 
@@ -78,14 +78,17 @@ class NpyPart:
                 else:
                     yield self._read(stream, first * width, count * width).reshape(count, width)
 
-    def ids(self) -> "pa.ChunkedArray | None":
-        if self.id_member is None:
-            return None
+    def ids(self) -> list[IdReader]:
+        return [] if self.id_member is None else [self._ids]
+
+    def _ids(self) -> "Iterator[pa.ChunkedArray]":
         with self._open(self.id_member) as stream:
-            if self._read_header(stream)[2].hasobject:
+            if (dtype := self._read_header(stream)[2]).hasobject:
                 raise InputError(f"{self.file.name}: the ids are pickled objects", "save them as ids.astype(str)")
-            stream.seek(0)
-            return tabular.as_text(npy_format.read_array(stream, allow_pickle=False), f"{self.file.name}, ids")
+            for rows in spans(self.header.rows, min(ID_ROWS, batch_rows(dtype.itemsize // 8))):
+                count = rows.stop - rows.start
+                ids = np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
+                yield tabular.as_text(ids, f"{self.file.name}, ids")
 
     def place(self, row: int) -> str:
         return f"{self.file.name}, row {row}"

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from mtl.errors import InputError
 from mtl.inputs.checks import Place
-from mtl.inputs.ids import hashes_of
 from mtl.inputs.pin_files import UNNAMED
+from mtl.inputs.texts import hashes_of
 from mtl.model import Array
 from mtl.runtime.workspace import Workspace
 from mtl.storage.exchange import Exchange, Piece, Split, by_range, gather

@@ -1,7 +1,7 @@
 """A table of numbers that lies in one or more files, and is read a range of rows at a time."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, Protocol
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_VALUES = 1 << 21
+ID_ROWS = 1 << 18  # that are decoded at once, or by one task
+IdReader = Callable[[], Iterable["pa.ChunkedArray"]]
 
 
 def batch_rows(width: int) -> int:
@@ -44,7 +46,8 @@ class Part(Protocol):
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]: ...
 
-    def ids(self) -> "pa.ChunkedArray | None": ...
+    def ids(self) -> Sequence[IdReader]:
+        """A task for each stretch of its ids, if it has any."""
 
     def place(self, row: int) -> str: ...
 

@@ -18,12 +18,14 @@ import pyarrow as pa
 from mtl.config import Columns
 from mtl.errors import InputError
 from mtl.inputs.catalogue import row_numbers
-from mtl.inputs.ids import check_matched, find, from_texts
+from mtl.inputs.ids import check_matched, find
 from mtl.inputs.owners import Numbering, number_boards, number_users
-from mtl.inputs.pin_files import PinFiles, Read, read_files
+from mtl.inputs.pin_files import Read, pin_files, read_files
 from mtl.inputs.sources import Location, locate
+from mtl.inputs.spread import Spread
+from mtl.inputs.table_files import TableFiles
 from mtl.inputs.times import DAY, Periods, newest_time, unreadable_time
-from mtl.model import Array, Column, Pins, Table, Texts, spans
+from mtl.model import Array, Column, Pins, Table, Texts
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 from mtl.storage.exchange import Exchange, Piece, Split, bounds_of, by_range, gather
@@ -72,13 +74,14 @@ def ingest_pins(
     half_life_days: float | None = None,
 ) -> Pins:
     """The distinct pins of known items. Ages count back from the newest pin, not from now."""
-    files, exchange = PinFiles.of(location, columns, bool(window_days or half_life_days)), Exchange(work)
+    timed = bool(window_days or half_life_days)
+    files, exchange = pin_files(location, columns, timed), Exchange(work)
     span = DAY * (window_days or HALF_LIVES_THAT_COUNT * (half_life_days or 90))
     reads = read_files(work, exchange, files, min(span, DAY))
     if not (samples := [sample for read in reads for sample in read.samples]):
         log.warning("%s: has no pins", location.name)
         return Pins(np.empty(0, np.int32), np.empty(0, np.int32), None, 0, 0)
-    ageing = Ageing(_newest(files, reads, span), window_days, half_life_days)
+    ageing = Ageing(_newest(files, reads, span, timed), window_days, half_life_days)
     owner = "user" if "user" in samples[0].column_names else "board"
     matched = _find_items(work, exchange, reads, ageing, ids, owner)
     unknown = _count_unknown(location.name, matched, ids)
@@ -97,7 +100,7 @@ def ingest_pins(
     return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown)
 
 
-def _newest(files: PinFiles, reads: Sequence[Read], span: float) -> float | None:
+def _newest(files: TableFiles, reads: Sequence[Read], span: float, timed: bool) -> float | None:
     """A column of times that no setting needs may be unreadable."""
     if any(read.lacks_time for read in reads):
         return None
@@ -106,7 +109,7 @@ def _newest(files: PinFiles, reads: Sequence[Read], span: float) -> float | None
             raise unreadable_time(files.place(bad[0]), bad[1])
         return newest_time(Periods.joined([some for read in reads for some in read.periods]), span, files.place)
     except InputError as error:
-        if files.timed:
+        if timed:
             raise
         log.info("not using the pins' times: %s", error)
         return None
@@ -117,27 +120,13 @@ def _find_items(
 ) -> list[Matched]:
     """Pins and ids meet in ranges of their text. The pins go on with rows for ids, split by `owner`."""
     samples = [sample for read in reads for sample in read.samples]
-    blocks = list(spans(len(ids), max(1, exchange.piece_bytes * len(ids) // (len(ids.data) + 16 * len(ids)))))
-    bounds = bounds_of([*samples, *work.map(partial(_sample_ids, exchange, ids), blocks)], "item")
-    known = by_range(work.map(partial(_split_ids, exchange, ids, bounds), blocks))
+    spread = Spread.of(work, ids, exchange)
+    bounds = bounds_of(samples + spread.samples(), "item")
+    known = by_range(spread.map_numbered(partial(exchange.split, key="item", bounds=bounds)))
     pieces = [piece for read in reads for piece in read.pieces]
     pins = by_range(work.map(partial(_split_recent, exchange, ageing, bounds), pieces))
     task = partial(_match, exchange, owner, bounds_of(samples, owner))
     return work.map(task, [(some, known.get(number, [])) for number, some in pins.items()])
-
-
-def _ids_table(ids: Texts, rows: slice) -> pa.Table:
-    offsets = ids.offsets[rows.start : rows.stop + 1]
-    names = from_texts(Texts(ids.data[int(offsets[0]) : int(offsets[-1])], offsets - offsets[0]))
-    return pa.table({"item": names, "row": np.arange(rows.start, rows.stop, dtype=np.int32)})
-
-
-def _sample_ids(exchange: Exchange, ids: Texts, rows: slice) -> pa.Table:
-    return exchange.sample(_ids_table(ids, rows))
-
-
-def _split_ids(exchange: Exchange, ids: Texts, bounds: pa.Array, rows: slice) -> Split:
-    return exchange.split(_ids_table(ids, rows), "item", bounds)
 
 
 def _split_recent(exchange: Exchange, ageing: Ageing, bounds: pa.Array, piece: Piece) -> Split:

@@ -15,12 +15,13 @@ from mtl.errors import InputError
 from mtl.inputs.checks import Place
 from mtl.inputs.clues import Clues
 from mtl.inputs.files import File
-from mtl.inputs.ids import NULLS, SURE_NULLS, TEXT, as_text, is_text, plain_values, unrounded, without_nulls
+from mtl.inputs.ids import NULLS, SURE_NULLS, as_text, is_text, plain_values, unrounded, without_nulls
 from mtl.inputs.numbers import is_list, is_meant_as_number, is_value
 from mtl.inputs.readers import Batch, Reader
 from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
+from mtl.inputs.texts import TEXT
 
 log = logging.getLogger("mtl")
 TYPED_ROLES = ("time", "weight")
@@ -48,8 +49,10 @@ class Records:
 class RoleReader:
     """A table's columns that play the given roles. The first role, and any that the config names, must be there."""
 
-    def __init__(self, file: File, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()) -> None:
-        self.reader = open_table(file, roles, columns)
+    def __init__(
+        self, file: File | Reader, roles: Sequence[str], columns: Columns, required: Sequence[str] = ()
+    ) -> None:
+        self.reader = file if isinstance(file, Reader) else open_table(file, roles, columns)
         self.positions = _find_columns(self.reader, roles, columns, (roles[0], *required))
         self.wanted = list(self.positions.values())
 
@@ -90,9 +93,8 @@ def read_records(location: Location, read_file: Callable[[File], Records]) -> Re
 
 def cleaned(records: Records, clues: Clues) -> Records:
     """Without the marks of missing values, and with whole numbers written as such."""
-    found = {
-        role: without_nulls(cells, MARKS[role]) if role in MARKS else cells for role, cells in records.columns.items()
-    }
+    found = dict(records.columns)
+    found |= {role: without_nulls(found[role], MARKS[role], clues, role) for role in MARKS if role in found}
     found |= {role: unrounded(found[role], records.place, clues, role) for role in NAMING_ROLES if role in found}
     return replace(records, columns=found)
 

@@ -4,7 +4,8 @@ from mtl.config import Columns, Input
 from mtl.inputs.files import File
 from mtl.inputs.formats import decompressed
 from mtl.inputs.items import roles_in
-from mtl.inputs.pin_files import PinFiles
+from mtl.inputs.matching import pair_files
+from mtl.inputs.pin_files import pin_files
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
 
@@ -13,18 +14,19 @@ SAMPLE_FILES, SAMPLE_BYTES = 8, 1 << 22
 
 def check_tables(given: Input) -> None:
     """Refuse any file of items, blocked pairs or pins that lacks a column."""
-    for key in "items", "blocked":
-        for file in locate(getattr(given, key), f"input.{key}").data_files if getattr(given, key) else ():
-            roles_in(file, key, given.columns)
+    for file in locate(given.items, "input.items").data_files if given.items else ():
+        roles_in(file, given.columns)
+    tables = [pair_files(locate(given.blocked, "input.blocked"), given.columns)] if given.blocked else []
     if given.pins:
         timed = bool(given.window_days or given.half_life_days)
-        files = PinFiles.of(locate(given.pins, "input.pins"), given.columns, timed)
-        for stretch in files.stretches[1:]:
-            files.open(stretch.file)
+        tables.append(pin_files(locate(given.pins, "input.pins"), given.columns, timed))
+    for files in tables:
+        for stretch in files.stretches:
+            files.open(stretch)
 
 
 def has_rules(items: Location, columns: Columns) -> bool:
-    return bool(roles_in(items.data_files[0], "items", columns) & {"eligible", "group", "scope"})
+    return bool(roles_in(items.data_files[0], columns) & {"eligible", "group", "scope"})
 
 
 def count_rows(location: Location) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
 from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from mtl.inputs.feature_columns import Layout, choose_columns, number_format
 from mtl.inputs.files import File, reading
 from mtl.inputs.ids import as_text
 from mtl.inputs.numbers import NUMBER, parse_numbers, parse_vectors
-from mtl.inputs.parts import Header, batch_rows
+from mtl.inputs.parts import ID_ROWS, Header, IdReader, batch_rows
 from mtl.inputs.readers import Batch, Reader
 from mtl.inputs.roles import ITEM_COLUMNS, find_all
 from mtl.inputs.tables import open_table
@@ -55,21 +54,13 @@ class TablePart:
         self.features = self.wanted[: len(layout.features)]
         self.dtype, self.decimal = number_format(reader, self.features)
         reader.keeps_gaps = layout.id is None  # without ids, a dropped row would shift all that follow
-        self._ids: list[pa.Array] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Tasks carry this part, and need no ids."""
-        return self.__dict__ | {"_ids": None}
+        self.rows = reader.rows
 
     @cached_property
     def header(self) -> Header:
-        """Where the file does not state its rows, one pass counts them and collects the ids."""
-        reader, layout, rows = self.reader, self.layout, self.reader.rows
-        if rows is None:
-            rows, self._ids = 0, []
-            for batch in reader.batches(self.wanted):
-                rows += len(batch[0])
-                self._ids += [] if layout.id is None else batch[-1:]
+        """Where the file does not state its rows, one pass counts them, unless reading the ids has."""
+        reader, layout = self.reader, self.layout
+        rows = sum(len(batch[0]) for batch in reader.batches(self.wanted)) if self.rows is None else self.rows
         names = () if any(layout.widths) else tuple(layout.names[at] for at in layout.features)
         guessed = () if layout.chosen else tuple(f"column {name!r}" if reader.has_header else name for name in names)
         doubt = ""
@@ -88,13 +79,17 @@ class TablePart:
             else:
                 yield from self._stream(group, rows, every)
 
-    def ids(self) -> pa.ChunkedArray | None:
+    def ids(self) -> list[IdReader]:
         if self.layout.id is None:
-            return None
-        chunks = self._ids
-        if chunks is None:
-            chunks = [batch[-1] for batch in self.reader.batches(self.wanted[-1:])]
-        return as_text(chunks, f"{self.reader.name}, column {self.layout.names[self.layout.id]!r}")
+            return []
+        groups, name = range(len(self.reader.starts)), self.layout.names[self.layout.id]
+        step = max(1, len(groups) * ID_ROWS // (self.reader.rows or 1))
+        return [partial(self._ids, name, groups[some]) for some in spans(len(groups), step)]
+
+    def _ids(self, name: str, groups: range) -> Iterator[pa.ChunkedArray]:
+        wanted = self.wanted if self.reader.delimiter else self.wanted[-1:]  # text's empty rows depend on all
+        for batch in (batch for group in groups for batch in self.reader.batches(wanted, group)):
+            yield as_text(batch[-1:], f"{self.reader.name}, column {name!r}")
 
     def place(self, row: int) -> str:
         return self.reader.place(row, self.wanted)

@@ -1,9 +1,11 @@
 """All that the modules without Arrow ask of those with it. They come here through `lazy`."""
 
 from mtl.inputs.feature_columns import columns_for_index
+from mtl.inputs.feature_ids import spread_ids, stored_ids
 from mtl.inputs.frames import as_arrow, hash_table
-from mtl.inputs.ids import as_text, joined_ids, match_all
-from mtl.inputs.items import arrange_items, check_coverage, check_doubtful_ids, ingest_blocked, ingest_items
+from mtl.inputs.ids import as_text
+from mtl.inputs.items import arrange_items, ingest_items
+from mtl.inputs.matching import check_doubtful_ids, ingest_blocked, match_all, match_items
 from mtl.inputs.pins import ingest_pins, pins_of_rows
 from mtl.inputs.survey import check_tables, count_rows, has_rules
 from mtl.inputs.table_part import open_features
@@ -13,7 +15,6 @@ __all__ = [
     "arrange_items",
     "as_arrow",
     "as_text",
-    "check_coverage",
     "check_doubtful_ids",
     "check_tables",
     "columns_for_index",
@@ -24,9 +25,11 @@ __all__ = [
     "ingest_blocked",
     "ingest_items",
     "ingest_pins",
-    "joined_ids",
     "match_all",
+    "match_items",
     "open_features",
     "open_parts",
     "pins_of_rows",
+    "spread_ids",
+    "stored_ids",
 ]

@@ -17,11 +17,12 @@ from mtl.inputs.content import MIN_ROWS
 from mtl.inputs.feature_columns import choose_columns
 from mtl.inputs.files import File
 from mtl.inputs.formats import TABLES
-from mtl.inputs.ids import TEXT, find, from_texts, to_texts
+from mtl.inputs.ids import find
 from mtl.inputs.lines import read_lines
 from mtl.inputs.numbers import is_value, parse_numbers
-from mtl.inputs.parts import Header, Part, batch_rows
+from mtl.inputs.parts import ID_ROWS, Header, IdReader, Part, batch_rows
 from mtl.inputs.table_part import open_features, table_parts
+from mtl.inputs.texts import TEXT, from_texts, to_texts
 from mtl.model import Texts
 
 SAMPLE_LINES = 20
@@ -110,7 +111,7 @@ class TextPart:
         by_name = kind == "lists" and _lists_use_names(file, names)
         self.has_ids, self.names = layout.has_ids, names if by_name else None
         if by_name:
-            heads = self._first_words()
+            heads = pa.chunked_array([chunk for words in self._first_words() for chunk in words.chunks], TEXT)
             # Lines that each begin with another item are keyed by it, and may come in any order.
             if names is None or (rows == len(names) >= MIN_ROWS and _reorders(heads, names)):
                 self.has_ids, self.names = True, to_texts(heads)
@@ -128,14 +129,15 @@ class TextPart:
             for first in range(start, stop, self.step):
                 yield self._values(list(islice(lines, min(self.step, stop - first))), first, names)
 
-    def ids(self) -> pa.ChunkedArray | None:
-        return self._first_words() if self.has_ids else None
+    def ids(self) -> list[IdReader]:
+        return [self._first_words] if self.has_ids else []
 
-    def _first_words(self) -> pa.ChunkedArray:
+    def _first_words(self) -> Iterator[pa.ChunkedArray]:
         lines = islice(
             filter(None, (_content(line.encode()) for line in read_lines(self.file))), self.layout.skip, None
         )
-        return pa.chunked_array([[line.split(maxsplit=1)[0].decode() for line in lines]], TEXT)
+        while words := [line.split(maxsplit=1)[0].decode() for line in islice(lines, ID_ROWS)]:
+            yield pa.chunked_array([words], TEXT)
 
     def place(self, row: int) -> str:
         numbers = (number for number, line in enumerate(read_lines(self.file), 1) if _content(line.encode()))

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mtl.inputs.checks import check_array, stored_dtype
 from mtl.inputs.files import changed, fetching, reading, stamp_of
 from mtl.inputs.lazy import tabular
 from mtl.inputs.npy import choose_arrays
-from mtl.inputs.parts import Header, batch_rows
+from mtl.inputs.parts import ID_ROWS, Header, IdReader, batch_rows
 from mtl.inputs.sources import Location
 from mtl.model import spans
 from mtl.storage.foreign import open_array
@@ -95,11 +96,12 @@ class ZarrPart:
                     values = unpacked.astype(self.header.dtype)
                 yield values
 
-    def ids(self) -> "pa.ChunkedArray | None":
-        if self.id_key is None:
-            return None
+    def ids(self) -> list[IdReader]:
+        return [partial(self._ids, self.id_key, rows) for rows in spans(self.header.rows, ID_ROWS) if self.id_key]
+
+    def _ids(self, key: str, rows: slice) -> "list[pa.ChunkedArray]":
         with reading(self.name, *ZARR_DAMAGE):
-            return tabular.as_text(self._array(self.id_key)[:], f"{self.name}, {self.id_key}")
+            return [tabular.as_text(self._array(key)[rows], f"{self.name}, {key}")]
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row}"

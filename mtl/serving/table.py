@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from mtl.inputs.ids import from_texts
+from mtl.inputs.texts import from_texts
 from mtl.model import Array, spans
 from mtl.rules.merging import empty
 

@@ -6,7 +6,20 @@ from typing import Any
 import numpy as np
 
 from mtl.model import Array, Order, Table
+from mtl.storage import chunk_cache
 from mtl.storage.arrays import StoredTable
+
+
+def picked(table: Table, rows: Any) -> Array:
+    """`table[:][rows]` for a vector. That is the quickest while it stays cached, but a large one is not read whole."""
+    if not isinstance(table, StoredTable) or chunk_cache.has_room_for(len(table) * table.dtype.itemsize):
+        return table[:][rows]
+    if isinstance(rows, slice):
+        return table[rows]
+    rows = np.asarray(rows)
+    if rows.dtype.kind not in "iu":  # a mask, or a mistake that NumPy explains
+        return table[:][rows if rows.size else []]
+    return table.take(np.where(rows < 0, rows + np.intp(len(table)), rows) if rows.min(initial=0) < 0 else rows)
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class InputOrderView:
     def __getitem__(self, key: Any) -> Any:
         rows, columns = (*key, slice(None))[:2] if isinstance(key, tuple) else (key, slice(None))
         rows = slice(None) if rows is Ellipsis else rows
-        positions = np.asarray(self.order.positions[:][rows])
+        positions = np.asarray(picked(self.order.positions, rows))
         width = int(np.arange(self.shape[1])[columns].max(initial=0)) + 1
         if isinstance(self.table, StoredTable):
             values = self.table.take(positions, columns=width)
@@ -46,4 +59,4 @@ class InputOrderView:
         else:
             own = slice(None) if isinstance(rows, slice) else np.arange(positions.size).reshape(positions.shape)
             values = values.reshape(-1, width)[own, np.arange(self.shape[1])[columns]]
-        return self.order.rows[:][values] if self.holds_positions else values
+        return picked(self.order.rows, values) if self.holds_positions else values

@@ -1,9 +1,11 @@
 import pytest
 
 from mtl.config import load
+from mtl.inputs import lines
 from mtl.inputs.collection import load_collection
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
+from mtl.storage import exchange
 
 
 @pytest.fixture
@@ -17,6 +19,13 @@ def collect(folder):
     """Loads the given [input] keys in memory. Paths are relative to the test's folder."""
     with thread_runner() as runner:
         yield lambda **given: load_collection(load({"output": "index", "input": given}), in_memory(runner), runner)
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    monkeypatch.setattr(exchange, "MAX_PIECE_BYTES", 600)
+    monkeypatch.setattr(exchange, "SAMPLES", 4)
+    monkeypatch.setattr(lines, "BLOCK_LENGTH", 200)
 
 
 @pytest.fixture

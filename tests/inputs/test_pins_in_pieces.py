@@ -25,13 +25,6 @@ IDS = Texts.of(f"é{number * 7 % 50}" for number in range(50))
 WEIGHTED = Columns(weight="weight")
 
 
-@pytest.fixture
-def tiny_pieces(monkeypatch):
-    monkeypatch.setattr(exchange, "MAX_PIECE_BYTES", 600)
-    monkeypatch.setattr(exchange, "SAMPLES", 4)
-    monkeypatch.setattr(lines, "BLOCK_LENGTH", 200)
-
-
 def simulated(seed, count, owners=30):
     rng = np.random.default_rng(seed)
     board, user = (rng.choice(["", *(f"o{n}" for n in range(owners))], count) for _ in range(2))
@@ -95,9 +88,9 @@ def test_memory_follows_the_piece_and_not_the_pins(folder, monkeypatch):
     simulated(0, 100_000, owners=3000).to_csv("p.csv", index=False)
     held, split = [], exchange.Exchange.split
 
-    def measured(*arguments):
+    def measured(*arguments, **named):
         held.append(pa.total_allocated_bytes() - before)
-        return split(*arguments)
+        return split(*arguments, **named)
 
     monkeypatch.setattr(exchange.Exchange, "split", measured)
     with open_runner(Cluster()) as runner:
