@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO
 
 import numpy as np
@@ -14,7 +14,7 @@ from pyarrow.parquet import ParquetWriter, read_schema
 
 from mtl.exports.blocks import Block, ShownLists, blocks_of, shown_at
 from mtl.index import Index
-from mtl.inputs.ids import from_texts
+from mtl.inputs.texts import from_texts, texts_at
 from mtl.serving.table import PAIRS, pairs
 
 log = logging.getLogger("mtl")
@@ -27,14 +27,15 @@ def write_parquet(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
     _write_pairs(stream, from_texts(index.catalogue.ids), lists)
 
 
-def parquet_parts(index: Index, width: int, parts: Iterable[slice]) -> Iterator[tuple[bytes, int]]:
-    """A whole file for each range of the stored order, and its rows. Within it, items come in input order."""
-    ids = from_texts(index.catalogue.ids)
-    for positions in parts:
-        block, sink = shown_at(index, width, positions), io.BytesIO()
-        order = np.argsort(block.rows)
-        _write_pairs(sink, ids, (block.only(order[some]) for some in blocks_of(len(order), width)))
-        yield sink.getvalue(), int((block.neighbors >= 0).sum())
+def parquet_part(index: Index, width: int, positions: slice) -> tuple[bytes, int]:
+    """A whole file for a range of the stored order, and its rows. Within it, items come in input order."""
+    block, sink = shown_at(index, width, positions), io.BytesIO()
+    order, named = np.argsort(block.rows), np.unique(np.append(block.rows, block.neighbors[block.neighbors >= 0]))
+    places = pc.index_in(np.append(block.rows, block.neighbors), pa.array(named)).fill_null(-1).to_numpy()
+    block = Block(places[: len(order)], places[len(order) :].reshape(block.neighbors.shape), block.scores)
+    blocks = (block.only(order[some]) for some in blocks_of(len(order), width))
+    _write_pairs(sink, texts_at(index.catalogue.ids, named), blocks)
+    return sink.getvalue(), int((block.neighbors >= 0).sum())
 
 
 def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block]) -> None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from mtl.config import Export
@@ -29,7 +28,6 @@ RECEIPT = "_manifest.json"  # a version's own copy; Parquet readers pass over na
 VERSION_FOLDER = re.compile(r"v(\d+)-[0-9a-f]{12}")
 PART = re.compile(r"part-\d{5,}\.parquet")
 PART_ENTRIES = 1 << 21
-TASKS_PER_SLOT = 4
 
 
 def check_destination(export: Export, index_root: Folder) -> None:
@@ -124,13 +122,10 @@ def _is_intact(root: Folder, part: dict[str, Any]) -> bool:
 def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
     folder, width = root / name, list_width(index, top)
     ranges = list(enumerate(spans(len(index), max(1, PART_ENTRIES // max(width, 1)))))
-    # A task reads all ids, so there are few of them at any size.
-    shares = [ranges[some] for some in spans(len(ranges), -(-len(ranges) // (TASKS_PER_SLOT * work.runner.slots)))]
     # Workers write only if they reach this very folder, and not one of their own with the same path.
     folder.write(RECEIPT, begun := {"begun": time.time_ns()}, durable=False)
     with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
-        written = work.map(partial(_write_parts, index.store, index.manifest, root, name, width), shares)
-    parts = list(chain.from_iterable(written))
+        parts = work.map(partial(_write_part, index.store, index.manifest, root, name, width), ranges)
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
@@ -138,16 +133,14 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
     return manifest
 
 
-def _write_parts(
-    store: IndexStore, version: Manifest, root: Folder, name: str, width: int, share: list[tuple[int, slice]]
-) -> list[dict[str, Any]]:
-    from mtl.exports.formats import parquet_parts  # Arrow, which a run on arrays does not need
+def _write_part(
+    store: IndexStore, version: Manifest, root: Folder, name: str, width: int, part: tuple[int, slice]
+) -> dict[str, Any]:
+    from mtl.exports.formats import parquet_part  # Arrow, which a run on arrays does not need
 
-    (numbers, ranges), parts = zip(*share, strict=True), []
-    for number, (content, rows) in zip(numbers, parquet_parts(Index(store, version), width, ranges), strict=True):
-        root.write_bytes(path := f"{name}/part-{number:05}.parquet", content)
-        parts.append({"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)})
-    return parts
+    content, rows = parquet_part(Index(store, version), width, part[1])
+    root.write_bytes(path := f"{name}/part-{part[0]:05}.parquet", content)
+    return {"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)}
 
 
 def _sha256(content: bytes) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mtl.model import Array, Catalogue, Table
 from mtl.rules.merging import Listed, is_first, packed
+from mtl.storage.views import picked
 
 NEW, ANY_SCOPE = -1, -2  # in place of a row and of a scope's number, for an item outside the collection
 
@@ -27,22 +28,22 @@ class Rules:
         return any(table is not None for table in vars(self).values())
 
     def scopes_of(self, rows: Array) -> Array:
-        return np.full(len(rows), -1) if self.scopes is None else self.scopes[:][rows]
+        return np.full(len(rows), -1) if self.scopes is None else picked(self.scopes, rows)
 
     def broken(self, rows: Array, others: Array, scope: int = ANY_SCOPE) -> dict[str, Array]:
         """For each rule, which of `others[i]` it hides under `rows[i]`. `scope` is that of new items."""
         own, broken = rows[:, None], {}
         if self.eligible is not None:
-            broken["eligible"] = ~self.eligible[:][others]
+            broken["eligible"] = ~picked(self.eligible, others)
         if self.scopes is not None:
-            wanted = np.where(own == NEW, scope, self.scopes[:][own])
-            broken["scope"] = (self.scopes[:][others] != wanted) & (wanted != ANY_SCOPE)
+            wanted = np.where(own == NEW, scope, picked(self.scopes, own))
+            broken["scope"] = (picked(self.scopes, others) != wanted) & (wanted != ANY_SCOPE)
         if self.blocked is not None:
             blocked, pairs = self.blocked[:], own.astype(np.int64) << 32 | others
             broken["blocked"] = blocked.take(np.searchsorted(blocked, pairs), mode="clip") == pairs
         if self.groups is not None:
-            groups = self.groups[:]
-            broken["group"] = (groups[others] == groups[own]) & (groups[own] >= 0) & (own != NEW)
+            group = picked(self.groups, own)
+            broken["group"] = (picked(self.groups, others) == group) & (group >= 0) & (own != NEW)
         return broken
 
     def allows(self, rows: Array, others: Array, scope: int = ANY_SCOPE) -> Array:
@@ -58,8 +59,8 @@ class Rules:
             blocked = self.blocked[:]
             barred |= np.isin(others, np.concatenate([blocked[a:b] for a, b in self.blocked_spans(rows)]) & 0xFFFFFFFF)
         if self.groups is not None:
-            groups = self.groups[:]
-            barred |= np.isin(groups[others], groups[rows]) & (groups[others] >= 0)
+            groups = picked(self.groups, others)
+            barred |= np.isin(groups, picked(self.groups, rows)) & (groups >= 0)
         return barred
 
     def blocked_spans(self, rows: Array) -> Array:
@@ -75,5 +76,5 @@ class Rules:
     def one_of_a_group(self, items: Array, keep: Array) -> Array:
         if self.groups is None:
             return keep
-        groups = np.where(keep, self.groups[:][items], -1)
+        groups = np.where(keep, picked(self.groups, items), -1)
         return keep & ((groups < 0) | is_first(groups))

@@ -10,6 +10,7 @@ from mtl.model import Array
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
 from mtl.rules.merging import Listed, continued, lengths, packed
 from mtl.rules.stored import DEPTH, Refilled
+from mtl.storage.views import picked
 
 if TYPE_CHECKING:
     from mtl.index import Index
@@ -40,7 +41,7 @@ class Shelves:
 
     def as_stored(self, rows: Array, top: int) -> Listed:
         """Without a search: full to `DEPTH`, and as long beyond it as the stored lists allow."""
-        places = np.full(len(rows), -1) if self.refilled is None else self.refilled.places[:][rows]
+        places = np.full(len(rows), -1) if self.refilled is None else picked(self.refilled.places, rows)
         neighbors, scores = np.empty((len(rows), top), np.int32), np.empty((len(rows), top), np.float32)
         if self.refilled is not None and (own := places >= 0).any():
             made = (table.take(places[own], axis=0) for table in (self.refilled.neighbors, self.refilled.scores))

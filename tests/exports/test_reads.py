@@ -3,17 +3,23 @@
 import os
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import mtl
 from mtl.config import Export
 from mtl.exports.blocks import shown_lists
+from mtl.exports.formats import parquet_part
 from mtl.exports.hand_off import hand_off
+from mtl.inputs import texts
 from mtl.runtime import shuffle, workspace
 from mtl.runtime.memory import PROCESS_BYTES, Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.runner import Runner
 from mtl.storage import chunk_cache
+from mtl.storage.arrays import StoredTable
 
 SMALL_CACHE = Budget(PROCESS_BYTES + 3 * 10**6, 1)
 TOP = 20
@@ -42,3 +48,23 @@ def test_the_lists_are_read_a_few_times_at_any_size(count, has_rules, build, tmp
         assert 0 < sum(sizes) < 8 * size
     np.testing.assert_array_equal(np.vstack([block.neighbors for block in found]), expected[0])
     np.testing.assert_array_equal(np.vstack([block.scores for block in found]), expected[1])
+
+
+def test_a_part_is_the_same_when_no_vector_may_be_read_whole(build, tmp_path, monkeypatch):
+    count = 2_000
+    build(count, search="approximate", eligible=np.arange(count) % 3 > 0, group=np.arange(count) // 2)
+    index = mtl.open_index(tmp_path / "index")
+    expected, last = parquet_part(index, TOP, slice(300, 400)), index.neighbors[[-1, 0], :3]
+    table, ids = index.to_arrow(TOP), [index.ids[row] for row in index.order.rows[300:400]]
+    assert pq.read_table(pa.BufferReader(expected[0])) == table.filter(pc.is_in(table["item"], pa.array(ids)))
+    read = StoredTable.__getitem__
+
+    def only_some(table, rows):
+        assert len(range(len(table))[rows]) < count
+        return read(table, rows)
+
+    monkeypatch.setattr(chunk_cache, "has_room_for", lambda size: False)
+    monkeypatch.setattr(texts, "SLICE_BYTES", 100)
+    monkeypatch.setattr(StoredTable, "__getitem__", only_some)
+    assert parquet_part(index, TOP, slice(300, 400)) == expected
+    np.testing.assert_array_equal(index.neighbors[[-1, 0], :3], last)
