@@ -1,9 +1,9 @@
 """The exported formats. Each writes to a stream as the blocks arrive, and knows its own files again."""
 
-import io
 import logging
 import re
 from collections.abc import Iterable
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import numpy as np
@@ -15,9 +15,12 @@ from pyarrow.parquet import ParquetWriter, read_schema
 from mtl.exports.blocks import Block, ShownLists, blocks_of, shown_at
 from mtl.index import Index
 from mtl.inputs.texts import from_texts, texts_at
+from mtl.model import Texts
 from mtl.serving.table import PAIRS, pairs
+from mtl.storage import chunk_cache
 
 log = logging.getLogger("mtl")
+SPOOLED_BYTES = 1 << 24
 CSV_HEADER = ",".join(PAIRS.names).encode() + b"\n"
 # An id that is already behind quotes gets one more, so that removing one always gives the id back.
 FORMULA = r"^('*(?:\s*[=+@\-]|[\t\r\n]))"
@@ -29,13 +32,27 @@ def write_parquet(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
 
 def parquet_part(index: Index, width: int, positions: slice) -> tuple[bytes, int]:
     """A whole file for a range of the stored order, and its rows. Within it, items come in input order."""
-    block, sink = shown_at(index, width, positions), io.BytesIO()
-    order, named = np.argsort(block.rows), np.unique(np.append(block.rows, block.neighbors[block.neighbors >= 0]))
-    places = pc.index_in(np.append(block.rows, block.neighbors), pa.array(named)).fill_null(-1).to_numpy()
-    block = Block(places[: len(order)], places[len(order) :].reshape(block.neighbors.shape), block.scores)
-    blocks = (block.only(order[some]) for some in blocks_of(len(order), width))
-    _write_pairs(sink, texts_at(index.catalogue.ids, named), blocks)
-    return sink.getvalue(), int((block.neighbors >= 0).sum())
+    with SpooledTemporaryFile(SPOOLED_BYTES) as sink:  # a large file is not held while it is being made
+        rows = _write_part(sink, index.catalogue.ids, shown_at(index, width, positions))
+        sink.seek(0)
+        return sink.read(), rows
+
+
+def _write_part(sink: IO[bytes], all_ids: Texts, block: Block) -> int:
+    order, (ids, block) = np.argsort(block.rows), _with_ids(all_ids, block)
+    _write_pairs(sink, ids, (block.only(order[some]) for some in blocks_of(*block.neighbors.shape)))
+    return int((block.neighbors >= 0).sum())
+
+
+def _with_ids(ids: Texts, block: Block) -> tuple[pa.ChunkedArray, Block]:
+    """Ids, and the block with places among them. Unless all stay cached, they are only those that it names."""
+    if chunk_cache.has_room_for(len(ids.data) + 8 * len(ids)):
+        return from_texts(ids), block
+    rows = np.append(block.rows, block.neighbors)
+    named = np.unique(rows[rows >= 0])
+    own, others = np.split(pc.index_in(rows, pa.array(named)).fill_null(-1).to_numpy(), [len(block.rows)])
+    pa.default_memory_pool().release_unused()
+    return texts_at(ids, named), Block(own, others.reshape(block.neighbors.shape), block.scores)
 
 
 def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block]) -> None:
@@ -43,6 +60,7 @@ def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block
     with ParquetWriter(stream, PAIRS, use_dictionary=["item", "rank"], write_statistics=["item", "rank"]) as writer:
         for block in blocks:
             writer.write_table(pairs(ids, *block))
+            pa.default_memory_pool().release_unused()
 
 
 def write_csv(stream: IO[bytes], index: Index, lists: ShownLists) -> None:

@@ -20,7 +20,7 @@ from mtl.runtime.workspace import Workspace
 from mtl.storage import records
 from mtl.storage.atomic import is_temporary
 from mtl.storage.folder import Folder
-from mtl.storage.versions import IndexStore, Manifest
+from mtl.storage.versions import IndexStore
 
 FORMAT = "mtl-export-1"
 MANIFEST = "manifest.json"
@@ -125,7 +125,7 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
     # Workers write only if they reach this very folder, and not one of their own with the same path.
     folder.write(RECEIPT, begun := {"begun": time.time_ns()}, durable=False)
     with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
-        parts = work.map(partial(_write_part, index.store, index.manifest, root, name, width), ranges)
+        parts = work.map(partial(_write_part, index.store, index.version, root, name, width), ranges)
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
@@ -134,11 +134,11 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
 
 
 def _write_part(
-    store: IndexStore, version: Manifest, root: Folder, name: str, width: int, part: tuple[int, slice]
+    store: IndexStore, version: int, root: Folder, name: str, width: int, part: tuple[int, slice]
 ) -> dict[str, Any]:
     from mtl.exports.formats import parquet_part  # Arrow, which a run on arrays does not need
 
-    content, rows = parquet_part(Index(store, version), width, part[1])
+    content, rows = parquet_part(Index(store, store.manifest(version)), width, part[1])
     root.write_bytes(path := f"{name}/part-{part[0]:05}.parquet", content)
     return {"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)}
 

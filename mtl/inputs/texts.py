@@ -29,8 +29,8 @@ def texts_between(texts: Texts, start: int, stop: int) -> pa.ChunkedArray:
 
 def texts_at(texts: Texts, rows: Array) -> pa.ChunkedArray:
     """Some ascending rows, from only the pages that hold them."""
-    starts, stops = picked(texts.offsets, np.add.outer(rows, [0, 1])).T
-    offsets, chunks = np.append(0, np.cumsum(stops - starts)), []
+    starts = picked(texts.offsets, rows)
+    offsets, chunks = np.append(0, np.cumsum(picked(texts.offsets, rows + 1) - starts)), []
     for some in spans(len(rows), max(1, SLICE_BYTES * len(rows) // max(1, int(offsets[-1])))):
         own = offsets[some.start : some.stop + 1] - offsets[some.start]
         places = np.repeat(starts[some] - own[:-1], np.diff(own)) + np.arange(own[-1])

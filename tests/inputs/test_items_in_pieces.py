@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mtl.config import Cluster, load
 from mtl.errors import InputError
-from mtl.inputs import lines, spread, table_part
+from mtl.inputs import ingest, lines, spread, table_part
 from mtl.inputs.collection import load_collection
 from mtl.inputs.spread import Share, Spread
 from mtl.inputs.texts import from_texts
@@ -155,3 +155,23 @@ def test_a_fault_in_a_late_piece_names_its_file_and_line(key, cell, message, wri
         write(f"t/{number}.csv", f"id,label,x\n{rows}" + f"\n{cell},c,1\n" * (number - 1))
     with pytest.raises(InputError, match=rf"2\.csv, line 73: {message}"):
         collect(**{"features": write("f.csv", "1\n2\n"), key: "t"})
+
+
+def test_features_with_ids_resume_from_their_finished_blocks(folder, monkeypatch):
+    features = simulated(0, 2000)[1][1:]
+    features.to_csv("f.csv", index=False)
+    config, read = load({"output": "index", "input": {"features": "f.csv"}}), ingest._read_block
+
+    def failing(reader, check, rows):
+        if rows.stop == len(features):
+            raise OSError("lost")
+        return read(reader, check, rows)
+
+    with thread_runner() as runner:
+        with monkeypatch.context() as patched, pytest.raises(OSError, match="lost"):
+            patched.setattr(ingest, "_read_block", failing)
+            load_collection(config, StageStore(runner, Folder.at("index")))
+        found = load_collection(config, stages := StageStore(runner, Folder.at("index")))
+    assert stages.runs["ingest"].resumed_blocks > 2
+    assert found.catalogue.ids.tolist() == features.id.tolist()
+    np.testing.assert_allclose(found.spaces[0].values[:].ravel(), features.x)
