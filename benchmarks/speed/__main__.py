@@ -1,4 +1,5 @@
 import compileall
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import click
 
 import mtl
-from benchmarks.speed import interfaces, large, serving, small
+from benchmarks.speed import interfaces, large, scale, serving, small
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.measure import GRAPH, Bench, Row
 
@@ -21,8 +22,8 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(small.udlf, small.seventy_thousand, embedding, large.million, large.reindex, large.wide, large.workers),
-        *(large.scheduler, large.bounded, interfaces.interfaces, interfaces.hard_shapes, serving.serving),
-        large.five_million,
+        *(large.scheduler, interfaces.interfaces, interfaces.hard_shapes, serving.serving),
+        *(scale.small_workers, scale.noise, scale.five_million, scale.object_store),
     )
 }
 folder = click.Path(file_okay=False, path_type=Path)
@@ -41,7 +42,7 @@ def main(parts: tuple[str, ...], work: Path, fashion: Path, udlf: Path | None) -
     for flags in ([], [GRAPH]):  # fills the compile cache
         bench.build("warm", *bench.inputs.with_pins(5000), "--set=neighbors.search=approximate", *flags)
     click.echo("| work | measured | target |\n|---|---|---|")
-    for name in parts or PARTS:
+    for name in parts or [name for name in PARTS if name != "object-store" or "MTL_TEST_BUCKET" in os.environ]:
         for row in PARTS[name](bench):
             click.echo(row)
             met &= row.met

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from benchmarks.related.simulated import simulated_pins
@@ -66,18 +67,28 @@ class Inputs:
             )
         return path
 
-    def pins(self, count: int, share: float = 0.99) -> Path:
+    def pins(self, count: int, share: float = 0.99, per_item: int = PINS_PER_ITEM) -> Path:
         """The first `share` of some simulated pins. Board sizes and item popularity are both heavy-tailed."""
-        path = self.work / f"pins-{count}-{share}.csv"
+        path = self.work / f"pins-{count}-{share * per_item:g}.csv"
         if not path.exists():
-            pins = simulated_pins(self.labels(count), ON_THEME, PINS_PER_ITEM)
-            table = pa.table({"user": pins.user, "board": pins.board, "item": _ids(pins.item[:])})
-            table = table.take(np.random.default_rng(2).permutation(len(table)))
-            csv.write_csv(table.slice(0, int(share * len(table))), path)
+            pins = simulated_pins(self.labels(count), ON_THEME, per_item)
+            order = np.random.default_rng(2).permutation(len(pins.item))[: int(share * len(pins.item))]
+            items = _ids(np.arange(count)).take(pins.item[order])
+            csv.write_csv(pa.table({"user": pins.user[order], "board": pins.board[order], "item": items}), path)
         return path
 
-    def with_pins(self, count: int, share: float = 0.99) -> list[str | Path]:
-        return ["--features", self.features(count), "--items", self.items(count), "--pins", self.pins(count, share)]
+    def with_pins(
+        self, count: int, share: float = 0.99, width: int = 32, per_item: int = PINS_PER_ITEM
+    ) -> list[str | Path]:
+        features, pins = self.features(count, width), self.pins(count, share, per_item)
+        return ["--features", features, "--items", self.items(count), "--pins", pins]
+
+    def noise(self, count: int, width: int) -> Path:
+        """Simulated features without any structure."""
+        path = self.work / f"noise-{count}x{width}.npy"
+        if not path.exists():
+            np.save(path, np.random.default_rng(0).standard_normal((count, width), np.float32))
+        return path
 
     def _pixels(self, rows: slice, count: int) -> Array:
         images = self.originals[0].take(np.arange(rows.start, rows.stop), axis=0, mode="wrap")
@@ -88,7 +99,7 @@ class Inputs:
 
 
 def _ids(rows: Array) -> pa.Array:
-    return pa.array(np.char.add("item-", rows.astype(str)))
+    return pc.binary_join_element_wise("item", pa.array(rows).cast(pa.string()), "-")
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""From 200,000 items to five million: against faiss, across sizes and workers, and under a memory limit."""
+"""From 200,000 items to a million: against faiss, and across sizes and workers."""
 
 import time
 from collections import defaultdict
@@ -23,7 +23,7 @@ def million(bench: Bench) -> Iterator[Row]:
     given, tenth = bench.inputs.with_pins(MILLION), bench.inputs.with_pins(MILLION // 10)
     built = {method: bench.build(f"million-{method}", *given, *flags) for method, flags in METHODS.items()}
     seconds, peer = faiss_ivf(np.load(bench.inputs.features(MILLION)), built["auto"].result["recall"])
-    for (method, outcome), target in zip(built.items(), (2.5, 1.5), strict=True):
+    for (method, outcome), target in zip(built.items(), (1.5, 1.5), strict=True):
         yield within(f"`{method}`, 1,000,000 x 32 with pins, files to index", outcome.seconds, peer, seconds, target)
         yield Row("... peak memory", f"{outcome.peak:.2f} GB", "4 GB", outcome.peak < 4)
         yield outcome.by_stage()
@@ -59,12 +59,12 @@ def reindex(bench: Bench) -> Iterator[Row]:
 
 
 def wide(bench: Bench) -> Iterator[Row]:
-    outcome = bench.build("wide", "--features", bench.inputs.parquet(500_000, 512), "--set=neighbors.metric=cosine")
-    features = np.load(bench.inputs.features(500_000, 512))
+    outcome = bench.build("wide", *bench.inputs.with_pins(MILLION, width=384), "--set=neighbors.metric=cosine")
+    features = np.load(bench.inputs.features(MILLION, 384))
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     seconds, peer = faiss_ivf(features, outcome.result["recall"], share=0.1)
     peer += ", a tenth of its searches timed,"
-    yield within("the default, 500,000 x 512, cosine, from Parquet", outcome.seconds, peer, seconds, 3)
+    yield within("the default, 1,000,000 x 384, cosine, with pins", outcome.seconds, peer, seconds, 0.5)
     yield outcome.by_stage()
 
 
@@ -91,22 +91,3 @@ def scheduler(bench: Bench) -> Iterator[Row]:
     with open_runner(Cluster(workers=2)) as runner:
         seconds = median_seconds(partial(runner.map, abs, range(2000)), 3) / 2000
     yield Row("an empty task through the scheduler", f"{1000 * seconds:.2f} ms")
-
-
-def bounded(bench: Bench) -> Iterator[Row]:
-    path, limit = bench.inputs.features(500_000, 512), 950 * 10**6
-    outcome = bench.build("bounded", "--features", path, "--workers", 2, f"--set=cluster.memory={limit}")
-    lost = "of the workers on the way" in outcome.log
-    measured = f"{outcome.seconds:.3g} s; largest process {outcome.largest_process / 1e6:,.0f} MB"
-    work = f"{path.stat().st_size / 1e6:,.0f} MB of features on two workers of {limit // 10**6} MB"
-    yield Row(work, measured, "none killed", not lost)
-
-
-def five_million(bench: Bench) -> Iterator[Row]:
-    outcome = bench.build("five-million", *bench.inputs.with_pins(5 * MILLION))
-    size = sum(file.stat().st_size for file in bench.index("five-million").rglob("*")) / 1e9
-    yield Row(
-        "the default, 5,000,000 x 32 with pins",
-        f"{outcome}; recall {outcome.result['recall']:.3f}; {size:.1f} GB stored",
-    )
-    yield outcome.by_stage()

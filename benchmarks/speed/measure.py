@@ -1,14 +1,17 @@
 """Times calls and commands, and prints what was found as Markdown rows."""
 
 import json
+import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import Any
 
@@ -20,6 +23,7 @@ from mtl.config import Cluster
 from mtl.runtime.runner import open_runner
 
 GRAPH = "--set=rerank.method=correlation-graph"
+ON_LOOPBACK = "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"
 UP_TO_THE_SEARCH = {"items", "ingest", "align", "pins", "side", "fit", "check-fit", "embed", "neighbors"}
 
 
@@ -40,7 +44,10 @@ class Outcome:
     output: str
     log: str
     peaks: dict[str, int]  # the resident bytes of all processes together, by stage
-    largest_process: int
+    largest_process: int = 0
+    client: int = 0  # the peak of the command's own process
+    cpu: float = 0
+    bytes_read: int = 0  # from any file, by the command and the processes that it started
 
     @property
     def peak(self) -> float:
@@ -95,6 +102,24 @@ def local_cluster(workers: int) -> Iterator[Client]:
         yield runner.client
 
 
+@contextmanager
+def dask_cluster(workers: int, memory: str, prefix: Sequence[str] = ()) -> Iterator[Client]:
+    """`dask scheduler` and `dask worker`s as they come, each in a folder of its own. `prefix` wraps a worker."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
+    worker = [*prefix, *dask, "worker", address, "--nthreads=1", f"--memory-limit={memory}"]
+    with ExitStack() as stack:
+        for arguments in [[*dask, "scheduler", f"--port={port}"], *[worker] * workers]:
+            folder = stack.enter_context(TemporaryDirectory())
+            process = subprocess.Popen([*arguments, *ON_LOOPBACK], cwd=folder, stderr=subprocess.DEVNULL)
+            stack.enter_context(process)
+            stack.callback(process.terminate)
+        client = stack.enter_context(Client(address, timeout=120, set_as_default=False))
+        client.wait_for_workers(workers, timeout=120)
+        yield client
+
+
 def mtl(*arguments: Any) -> Outcome:
     return command(sys.executable, "-m", "mtl", *arguments)
 
@@ -102,7 +127,7 @@ def mtl(*arguments: Any) -> Outcome:
 def command(*arguments: Any, folder: Path | None = None) -> Outcome:
     started, pipe, ended = time.perf_counter(), subprocess.PIPE, Event()
     process = psutil.Popen(list(map(str, arguments)), stdout=pipe, stderr=pipe, text=True, cwd=folder)
-    outcome, samples = Outcome(0, "", "", {}, 0), [0]
+    outcome, samples = Outcome(0, "", "", {}), [0]
 
     def sample() -> None:
         while not ended.wait(0.1):
@@ -110,6 +135,7 @@ def command(*arguments: Any, folder: Path | None = None) -> Outcome:
                 sizes = [one.memory_info().rss for one in (process, *process.children(recursive=True))]
                 samples.append(sum(sizes))
                 outcome.largest_process = max(outcome.largest_process, *sizes)
+                outcome.client = max(outcome.client, sizes[0])
 
     def follow_log() -> None:
         for line in process.stderr:
@@ -123,8 +149,10 @@ def command(*arguments: Any, folder: Path | None = None) -> Outcome:
     for watcher in watchers:
         watcher.start()
     outcome.output = process.stdout.read()
-    status = process.wait()
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # its counters now include its workers'
     outcome.seconds = time.perf_counter() - started
+    outcome.cpu, outcome.bytes_read = sum(process.cpu_times()[:4]), process.io_counters().read_chars
+    status = process.wait()
     ended.set()
     for watcher in watchers:
         watcher.join()

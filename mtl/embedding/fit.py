@@ -10,12 +10,12 @@ from mtl.config import Embed
 from mtl.embedding.auto import Mates, Sample, learn_from_mates
 from mtl.embedding.learn import Evidence, learn
 from mtl.embedding.projection import Projection
-from mtl.embedding.refit import provenance_of
+from mtl.embedding.refit import TASK_PINS, provenance_of
 from mtl.embedding.side import SideVectors, board_matrix
 from mtl.embedding.solve import SUPERVISED
 from mtl.embedding.sources import Source
 from mtl.errors import InputError
-from mtl.model import Pins, Space, Table
+from mtl.model import Pins, Space, Table, spans
 from mtl.runtime.workspace import Workspace
 
 log = logging.getLogger("mtl")
@@ -72,8 +72,13 @@ def fit_to_mates(
     lots: Table,
 ) -> Projection:
     """By the default method, which may answer that there is none."""
-    pinned = np.count_nonzero(np.bincount(pins.item[:])) / len(lots)
+    pinned = sum(work.map(partial(_newly_pinned, pins.item), spans(len(pins.item), TASK_PINS))) / len(lots)
     sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1], pinned, seed)
     projection = work.runner.call(partial(learn_from_mates, space, sample, settings.dimensions, seed))
     log.info("embedding: %s", projection.summary)
     return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))
+
+
+def _newly_pinned(items: Table, rows: slice) -> int:
+    """How many items have their first pin among these."""
+    return np.count_nonzero(np.diff(items[max(rows.start - 1, 0) : rows.stop])) + (rows.start == 0)

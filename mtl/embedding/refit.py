@@ -8,10 +8,12 @@ import numpy as np
 
 from mtl.embedding.projection import Provenance
 from mtl.kernels.lots import mixed
-from mtl.model import Array, Pins, Space, Table
+from mtl.model import Array, Pins, Space, Table, spans
+from mtl.runtime.halo import looked_up
 from mtl.runtime.workspace import Workspace
 
 PROBES, HASHES = 32, 256
+TASK_PINS = 2**19
 DRIFT = 0.1  # of the usual distance between two items
 SHARED = 2 / 3  # of the probes, and of today's pins and labels
 log = logging.getLogger("mtl")
@@ -28,10 +30,16 @@ def provenance_of(work: Workspace, space: Space, labels: Table | None, pins: Pin
     labelled = none if labels is None else mixed(names, labels[:])[labels[:] >= 0]
     pinned = none
     if pins is not None:
-        owners = (pins.board if pins.user is None else pins.user)[:]
-        pinned = mixed(names[pins.item[:]], owners if pins.owner_lots is None else pins.owner_lots[:][owners])
+        task = partial(_smallest_pins, pins, lots)
+        pinned = np.unique(np.concatenate([none, *work.map(task, spans(len(pins.item), TASK_PINS))]))[:HASHES]
     features = work.runner.call(partial(space.values.take, rows, axis=0))
-    return Provenance(names[rows], features, _smallest(pinned), _smallest(labelled), space.metric)
+    return Provenance(names[rows], features, pinned, _smallest(labelled, len(labelled)), space.metric)
+
+
+def _smallest_pins(pins: Pins, lots: Table, rows: slice) -> Array:
+    owners = (pins.board if pins.user is None else pins.user)[rows]
+    names = owners if pins.owner_lots is None else looked_up(pins.owner_lots, owners)
+    return _smallest(mixed(lots.take(pins.item[rows], axis=0), names), len(pins.item))
 
 
 def check_fit(
@@ -59,8 +67,8 @@ def _same_features(then: Provenance, now: Provenance) -> bool:
     return bool((moved <= 2 * DRIFT**2).mean() >= SHARED)
 
 
-def _smallest(hashes: Array) -> Array:
-    few = np.uint64(min(2**64 - 1, 2**64 * 16 * HASHES // max(len(hashes), 1)))  # spares sorting them all
+def _smallest(hashes: Array, total: int) -> Array:
+    few = np.uint64(min(2**64 - 1, 2**64 * 16 * HASHES // max(total, 1)))  # spares sorting them all
     return np.unique(hashes[hashes <= few])[:HASHES]
 
 

@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 
 from mtl.index import Index, UnknownItemError
-from mtl.model import Array
+from mtl.kernels.lots import mixed
+from mtl.model import Array, spans
 
 TOP = 10
 RUNS, RUN_ITEMS = 128, 16  # evenly spread runs of stored positions, which touch few chunks
 COMPARED = 256
+HELD_PINS = 2**23
 Listing = Callable[[Index, Array, int], Array]
 
 
@@ -58,7 +60,8 @@ def share_replaced(old: Index, new: Index, listing: Listing) -> float:
 
 def share_of_pins_kept(old: Index, new: Index) -> float:
     """Of the pairs that follow each other on a board, in an order that ids decide."""
-    before, after = _board_pairs(old), _board_pairs(new)
+    rounds = 1 + max((len(index.pins.item) for index in (old, new) if index.pins), default=0) // HELD_PINS
+    before, after = _board_pairs(old, rounds), _board_pairs(new, rounds)
     return float(np.isin(before, after).mean()) if len(before) else 1.0
 
 
@@ -74,14 +77,20 @@ def share_of_features_kept(old: Index, new: Index) -> float:
     return float(same.sum() / len(rows))
 
 
-def _board_pairs(index: Index) -> Array:
-    if index.pins is None:
+def _board_pairs(index: Index, rounds: int) -> Array:
+    """A share of their hashes, from as large a share of the boards in each round."""
+    if (pins := index.pins) is None:
         return np.empty(0, np.uint64)
-    board, item, lots = index.pins.board[:], index.pins.item[:], index.catalogue.lots
-    item = item.astype(np.uint64) if lots is None else lots[:][item]
-    order = np.lexsort((item, board))
-    board, item = board[order], item[order]
-    return (item[:-1] * np.uint64(2**32 + 1) + item[1:])[board[:-1] == board[1:]]
+    lots, found = index.catalogue.lots, []
+    for turn in range(rounds):
+        parts = ((pins.board[rows], pins.item[rows]) for rows in spans(len(pins.item), HELD_PINS))
+        board, item = np.hstack([np.array(part)[:, part[0] % rounds == turn] for part in parts])
+        item = item.astype(np.uint64) if lots is None else lots.take(item, axis=0)
+        order = np.lexsort((item, board))
+        board, item = board[order], item[order]
+        pairs = mixed(item[:-1], item[1:])[board[:-1] == board[1:]]
+        found.append(pairs[pairs % rounds == 0])
+    return np.concatenate(found)
 
 
 def _sample(index: Index, runs: int, run_items: int) -> Array:

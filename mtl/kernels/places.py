@@ -68,5 +68,5 @@ def among(numbers: Array, low: int, size: int, chosen: Array) -> int:
     count = 0
     for place in range(len(numbers)):
         chosen[np.uint64(count)] = place
-        count += np.uint32(numbers[place] - low) < np.uint32(size)
+        count += bool(np.uint32(numbers[place] - low) < np.uint32(size))
     return count

@@ -1,16 +1,31 @@
 """An item's mates: those that enough users pinned with it. Lists learn of pairs through this alone."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.renumber import renumber
 from mtl.kernels.select import new_scratch, sort_smallest
-from mtl.model import Array, Table
-from mtl.pins.boards import FOLD, IS_BOARD, IS_HISTORY, SIZE, START, STOP, USER, WHOLE_BOARD, Boards, Links
-from mtl.runtime.halo import gather
+from mtl.model import Array, Table, spans
+from mtl.pins.boards import (
+    FOLD,
+    IS_BOARD,
+    IS_HISTORY,
+    MEMBER_BYTES,
+    SIZE,
+    START,
+    STOP,
+    USER,
+    WHOLE_BOARD,
+    Boards,
+    Links,
+)
+from mtl.runtime.delivery import Delivery, deliver
+from mtl.runtime.memory import require
 from mtl.runtime.workspace import Workspace, compute_rows
 
 MATES = 64
@@ -25,7 +40,9 @@ SUMS = 4
 AFFINITY, PROVEN = SUMS, SUMS + 1  # beside the sums, for a pair
 PAIR_VALUES = SUMS + 2
 PINS = SUMS  # beside the sums, for an item: the weight of its pins, of which a user gives at most BOARDS_PER_USER
+VOUCHERS = PINS + 1  # and, until the items with too few are hidden, its number of users
 BOARDS_PER_USER = 10
+SUMMED_ROWS = 2**16
 _USERS, _LAST_USER, _BEST = SUMS, SUMS + 1, SUMS + 2
 _TALLY = _BEST + SUMS
 
@@ -48,11 +65,18 @@ class Counter:
     pools: Table | None = None  # int32: an item's mates must share its number; ~number marks one that is nobody's mate
 
     @classmethod
-    def of(cls, work: Workspace, boards: Boards, sums: Array, min_users: int, fold: int = NO_FOLD) -> "Counter":
-        mean = sums.mean(axis=0, dtype=np.float64)
-        shrinkage = SHRINKAGE * (mean[ON_BOARDS] + HISTORY_SHARE * mean[IN_HISTORIES])
-        totals = Totals(min_users, fold, len(sums), float(mean[WEIGHT] * len(sums)), float(shrinkage))
-        return cls(boards, work.put(f"sums{fold + 1}", sums), totals)
+    def of(cls, work: Workspace, boards: Boards, sums: Table, min_users: int, fold: int = NO_FOLD) -> "Counter":
+        total = np.sum(work.map(partial(_total, sums), spans(len(sums), SUMMED_ROWS)), axis=0)
+        shrinkage = SHRINKAGE * (total[ON_BOARDS] + HISTORY_SHARE * total[IN_HISTORIES]) / len(sums)
+        return cls(boards, sums, Totals(min_users, fold, len(sums), float(total[WEIGHT]), float(shrinkage)))
+
+    def delivered(self, work: Workspace, block: int) -> Callable[[slice], "Counter"]:
+        """For a pass over blocks of items: what each block is to count with."""
+        boards = self.boards.delivered(work, block)
+        return partial(self._at, boards, deliver(work, [self.sums], partial(_met, boards), len(self.sums), block))
+
+    def _at(self, boards: Callable[[slice], Boards], sums: Delivery, rows: slice) -> "Counter":
+        return replace(self, boards=boards(rows), sums=sums.at(rows)[0])
 
     def mates(self, items: Array) -> tuple[Array, Array]:
         """Each item's mates by affinity, padded with -1, and items x PAIR_VALUES x MATES."""
@@ -64,32 +88,48 @@ class Counter:
     def _mates(self, items: Array, part: slice) -> tuple[Array, Array]:
         items = items[part]
         links = self.boards.around(items)
-        names = np.r_[items, links.members].astype(np.int32)
-        (sums,), local = gather([self.sums], names)
-        by_local = np.empty(len(sums), np.int32)
-        by_local[local] = names
+        names, local = renumber(np.concatenate([items, links.members], dtype=np.int32), len(self.sums))
         links = links._replace(members=local[len(items) :])
-        pools = np.zeros(len(sums), np.int32) if self.pools is None else self.pools[:].take(by_local, mode="clip")
-        return _find_mates(local[: len(items)], links, np.array(sums), by_local, pools, self.totals)
+        require(MEMBER_BYTES * len(local) + 32 * len(names) + 4 * PAIR_VALUES * MATES * len(items))
+        pools = np.zeros(len(names), np.int32) if self.pools is None else self.pools.take(names, axis=0)
+        return _find_mates(local[: len(items)], links, self.sums.take(names, axis=0), names, pools, self.totals)
+
+
+def vouched(sums: Array, min_users: int) -> Array:
+    """`item_sums` as a `Counter` takes them."""
+    return sums[:, :VOUCHERS] * (sums[:, VOUCHERS:] >= min_users)
+
+
+def _total(sums: Table, rows: slice) -> Array:
+    return sums[rows].sum(axis=0, dtype=np.float64)
+
+
+def _met(boards: Callable[[slice], Boards], rows: slice) -> Array:
+    items = np.arange(rows.start, rows.stop, dtype=np.int32)
+    return np.concatenate([items, boards(rows).around(items).members])
 
 
 @kernel
-def item_sums(links: Links, fold: int) -> tuple[Array, Array]:
-    """Each item's number of users outside a fold, and its sums and PINS over them."""
-    tallies = np.zeros((len(links.starts) - 1, _TALLY), np.float32)
-    sums = np.zeros((len(tallies), SUMS + 1), np.float32)
-    for item in range(len(tallies)):
+def item_sums(starts: Array, weights: Array, users: Array, sizes: Array, kinds: Array, fold: int) -> Array:
+    """Each item's sums, PINS and VOUCHERS over the users outside a fold, from its entries in order.
+
+    An entry's kind is its board's fold, whether that is a board, and whether it is a history, as bits.
+    """
+    sums, tallies = np.zeros((len(starts) - 1, VOUCHERS + 1), np.float32), np.zeros((1, _TALLY), np.float32)
+    for item in range(len(sums)):
         last, turn, repeats = -1, np.float32(0), 0
-        for entry in range(links.starts[item], links.starts[item + 1]):
-            facts = links.facts[links.boards[entry]]
-            if facts[FOLD] != fold:
-                turn += np.float32(facts[USER] != last)
-                last, repeats = facts[USER], repeats * (facts[USER] == last) + 1
-                _add(tallies, item, turn, links.own_weights[entry], _factors(facts))
-                sums[item, PINS] += links.own_weights[entry] * facts[IS_BOARD] * (repeats <= BOARDS_PER_USER)
+        tallies[0] = 0
+        for entry in range(starts[item], starts[item + 1]):
+            if kinds[entry] >> 2 != fold:
+                user, is_board = users[entry], kinds[entry] >> 1 & 1
+                turn += np.float32(user != last)
+                last, repeats = user, repeats * (user == last) + 1
+                _add(tallies, 0, turn, weights[entry], _factors(sizes[entry], is_board, kinds[entry] & 1))
+                sums[item, PINS] += weights[entry] * is_board * (repeats <= BOARDS_PER_USER)
         for column in range(SUMS):
-            sums[item, column] = tallies[item, column]
-    return tallies[:, _USERS].copy(), sums
+            sums[item, column] = tallies[0, column]
+        sums[item, VOUCHERS] = tallies[0, _USERS]
+    return sums
 
 
 @kernel
@@ -154,7 +194,7 @@ def _tally(links: Links, row: int, fold: int, slots: Array, found: Array, tallie
             last, turn = facts[USER], turn + np.float32(1)
         if count > MAX_VISITS:
             break
-        factors, own = _factors(facts), links.own_weights[entry]
+        factors, own = _factors(facts[SIZE], facts[IS_BOARD], facts[IS_HISTORY]), links.own_weights[entry]
         visits += facts[STOP] - facts[START]
         start, stop = np.uint64(facts[START]), np.uint64(facts[STOP])
         for place in range(start, stop):
@@ -175,11 +215,10 @@ def _tally(links: Links, row: int, fold: int, slots: Array, found: Array, tallie
 
 
 @inlined_kernel
-def _factors(facts: Array) -> Any:
-    size = facts[SIZE]
+def _factors(size: int, is_board: int, is_history: int) -> Any:
     root, small = 1 / np.sqrt(size), 10 / (size * min(10, max(size - 1, 1)))
-    on_boards, on_small = np.float32(facts[IS_BOARD] * root), np.float32(facts[IS_BOARD] * small)
-    return np.float32(1), on_boards, on_small, np.float32(facts[IS_HISTORY] * root)
+    on_boards, on_small = np.float32(is_board * root), np.float32(is_board * small)
+    return np.float32(1), on_boards, on_small, np.float32(is_history * root)
 
 
 @inlined_kernel

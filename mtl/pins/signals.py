@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel
+from mtl.kernels.renumber import renumber
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array, Lists, Nearest, Table
 from mtl.pins.mates import AFFINITY, IN_HISTORIES, MATES, ON_SMALL_BOARDS, PINS, PROVEN, WEIGHT
@@ -36,6 +37,7 @@ FLOORS = np.array([*_PAIR_FLOORS, *_TRAIT_FLOORS, *_TRAIT_FLOORS, 0.01], np.floa
 CONTENT_PRIOR = 0.2  # the chance given to the first by content where nothing is learned; then a half, a third...
 _STEP_SHARES = 1 / np.arange(3, 3 + STEPS, dtype=np.float32)
 _STEP_SHARES /= _STEP_SHARES.sum()
+StepsOf = Callable[[Array], tuple[Array, Array]]
 
 
 class Queries(NamedTuple):
@@ -72,6 +74,15 @@ class Surroundings(NamedTuple):
     traits: Array
 
 
+class Reach(NamedTuple):
+    """All the items that some queries' signals speak of."""
+
+    names: Array
+    steps: Array
+    shares: Array
+    numbered: list[Array]  # by `names`: the queries, their three lists, and the mates and neighbours of their steps
+
+
 class Scratch(NamedTuple):
     """`candidates` and `signals` are what `describe` gives. The rest is its working space."""
 
@@ -103,29 +114,35 @@ def second_steps(mates: Array, values: Array) -> tuple[Array, Array]:
     return mates[:, :SECOND_MATES], np.rint(shares).astype(np.uint8)
 
 
-def surround(
-    queries: Queries, steps_of: Callable[[Array], tuple[Array, Array]], nearest: Table, lots: Table, traits: Table
-) -> Surroundings:
+def query_bytes(count: int, size: int) -> int:
+    """What ranking takes for so many lists of a size, beside their second steps."""
+    return count * (4000 + 40 * size)
+
+
+def reach(queries: Queries, steps_of: StepsOf, nearest: Table) -> Reach:
     """`steps_of` gives `second_steps` for any ascending items."""
     near = np.where(np.isfinite(queries.distances[:, :STEPS]), queries.nearest[:, :STEPS], -1)
-    first = np.hstack([queries.mates[:, :STEPS], near])
-    visited, inverse = np.unique(np.r_[-1, first.ravel()], return_inverse=True)
-    visited, steps = visited[1:], (inverse[1:] - 1).astype(np.int32).reshape(first.shape)
-    require(4000 * len(first) + 50 * queries.content.size + len(visited) * (1000 + 4 * nearest.shape[1]))
+    first = np.hstack([queries.mates[:, :STEPS], near], dtype=np.int32)
+    visited, steps = renumber(first.ravel(), len(nearest))
+    require(query_bytes(*queries.content.shape) + len(visited) * (800 + 4 * nearest.shape[1]))
     (mates, shares), neighbors = steps_of(visited), nearest.take(visited, axis=0)[:, 1 : STEPS + 1]
     parts = queries.items, queries.content, queries.nearest, queries.mates, mates, neighbors
-    names = np.concatenate([part.ravel() for part in parts], dtype=np.int32)
-    gathered, local = gather([lots, traits], names)
-    by_local = np.zeros(len(gathered[0]) + 1, np.int32)
-    by_local[local] = names
+    names, local = renumber(np.concatenate([part.ravel() for part in parts], dtype=np.int32), len(nearest))
     pieces = np.split(local, np.cumsum([part.size for part in parts[:-1]]))
-    items, content, near, own, mates, neighbors = (x.reshape(p.shape) for x, p in zip(pieces, parts, strict=True))
+    return Reach(
+        names, steps.reshape(first.shape), shares, [x.reshape(p.shape) for x, p in zip(pieces, parts, strict=True)]
+    )
+
+
+def surround(queries: Queries, steps_of: StepsOf, nearest: Table, lots: Table, traits: Table) -> Surroundings:
+    names, steps, shares, (items, content, near, own, mates, neighbors) = reach(queries, steps_of, nearest)
     scores, distances, values, its_traits = (
         np.array(each, np.float32, order="C")
         for each in (queries.scores, queries.distances, queries.values, queries.traits)
     )
+    theirs = lots.take(names, axis=0), traits.take(names, axis=0)
     queries = Queries(items, content, near, scores, distances, own, values, its_traits)
-    return Surroundings(queries, steps, mates, np.array(shares), neighbors, by_local, *map(np.array, gathered))
+    return Surroundings(queries, steps, mates, np.array(shares), neighbors, names, *theirs)
 
 
 @kernel

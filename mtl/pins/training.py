@@ -8,9 +8,11 @@ from scipy.sparse import csr_array
 
 from mtl.kernels.jit import kernel
 from mtl.kernels.lots import mixed, uniform
-from mtl.model import Array, Lists, Nearest, Table
-from mtl.pins.boards import FOLD, FOLDS, IS_BOARD, PART, SIZE, START, USER, Boards, Links, ranges
-from mtl.pins.mates import BOARDS_PER_USER, Counter, item_sums
+from mtl.kernels.ranges import starts_of
+from mtl.kernels.renumber import renumber
+from mtl.model import Array, Column, Lists, Nearest, Table, spans
+from mtl.pins.boards import FOLD, IS_BOARD, PART, SIZE, START, USER, Boards
+from mtl.pins.mates import BOARDS_PER_USER, SUMMED_ROWS, SUMS, VOUCHERS, Counter, vouched
 from mtl.pins.network import Examples, Network, fit
 from mtl.pins.signals import (
     CANDIDATES,
@@ -20,6 +22,7 @@ from mtl.pins.signals import (
     NEARBY_USERS,
     SIGNALS,
     THEIRS,
+    TRAITS,
     USERS,
     Queries,
     Surroundings,
@@ -29,9 +32,9 @@ from mtl.pins.signals import (
     surround,
     take_logs,
 )
+from mtl.runtime.halo import take_ranges
 from mtl.runtime.workspace import Workspace, compute_rows
 
-FEW_PINS = 100_000  # up to which every fold is held out in turn, and not just two
 HELD_PINS, QUERIES, PAIRS = 400_000, 6000, 100_000  # over all folds
 LARGEST_BOARD = 8192  # that is held out
 NEW_SHARE = 0.1  # of the items lose their pins in a fold, and stand for new ones
@@ -56,7 +59,8 @@ class Fold:
     counter: Counter
     traits: Table
     is_pinned: Table  # by someone outside the fold
-    held: csr_array  # boards x items: the weights of their pins
+    items: Array  # on the held boards
+    held: csr_array  # boards x those items: the weights of their pins
     weights: Array  # of each board, as one of its pairs
     users: Array
     queries: Array
@@ -64,12 +68,9 @@ class Fold:
     pairs: int  # to draw
 
 
-def learn(
-    work: Workspace, links: Links, boards: Boards, content: Content, min_users: int, seed: int
-) -> tuple[Network, float]:
-    """The network, and how far it is trusted, from 0 to 1."""
-    count = FOLDS if len(links.members) <= FEW_PINS else 2
-    folds = [_fold(work, links, boards, content, min_users, number, count) for number in range(count)]
+def learn(work: Workspace, counter: Counter, sums: list[Table], content: Content, seed: int) -> tuple[Network, float]:
+    """The network, and how far it is trusted, from 0 to 1. `sums` are `item_sums` without each fold."""
+    folds = [_fold(work, counter, own, content, number, len(sums)) for number, own in enumerate(sums)]
     found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
     if not (trust := _trust(*np.hstack([np.zeros((2, 1)), *(each for _, each in found)]))):
         return Network.untrained(), 0.0
@@ -85,44 +86,69 @@ def _trust(hits: Array, chances: Array) -> float:
     return float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))
 
 
-def _fold(
-    work: Workspace, links: Links, boards: Boards, content: Content, min_users: int, number: int, folds: int
-) -> Fold:
-    (users, sums), lots = item_sums(links, number), mixed(content.lots[:], number)
-    sums[(users < min_users) | (uniform(lots) < NEW_SHARE)] = 0
-    traits = content.traits[:].copy()
-    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
+def _fold(work: Workspace, whole: Counter, sums: Table, content: Content, number: int, folds: int) -> Fold:
+    min_users, columns = (
+        whole.totals.min_users,
+        (Column(np.float32, SUMS + 1), Column(np.float32, TRAITS), Column(bool)),
+    )
+    named = dict(zip((f"{name}{number}" for name in ("sums", "traits", "pinned")), columns, strict=True))
+    task = partial(_without_fold, sums, content, min_users, number)
+    sums, traits, is_pinned = work.fill(task, len(sums), SUMMED_ROWS, **named)
 
-    facts = links.facts[(links.facts[:, FOLD] == number) & (links.facts[:, PART] == 0)]
-    facts = facts[(facts[:, SIZE] > 1) & (facts[:, SIZE] <= LARGEST_BOARD)]
-    # A history follows its user's boards, and stands in where none of them holds a pair.
-    facts = facts[(facts[:, IS_BOARD] > 0) | (np.diff(facts[:, USER], prepend=-1) != 0)]
-    facts = facts[facts[:, SIZE].cumsum() <= HELD_PINS // folds]
-    places, starts = ranges(facts[:, START], facts[:, SIZE]), np.r_[0, facts[:, SIZE].cumsum()]
+    facts = _held_boards(whole.boards, number, HELD_PINS // folds)
+    members, pinned = (
+        take_ranges(table, facts[:, START].copy(), facts[:, SIZE].copy())
+        for table in (whole.boards.members, whole.boards.weights)
+    )
+    items, members = renumber(members, len(sums))
     # An item that only these users pinned is not scored: guessing that from its lack of pins would pay.
-    pinned = links.weights[places] * (users[links.members[places]] > 0)
-    held = csr_array((pinned, links.members[places], starts), shape=(len(facts), len(users)))
+    pinned *= is_pinned.take(items, axis=0)[members]
+    held = csr_array((pinned, members, starts_of(facts[:, SIZE])), shape=(len(facts), len(items)))
     held.eliminate_zeros()
     sizes, owners = np.diff(held.indptr), np.unique(facts[:, USER], return_inverse=True)[1]
     weights = np.minimum(1, BOARDS_PER_USER / np.bincount(owners))[owners] * (sizes > 1) / np.maximum(sizes, 1)
 
-    asked = weights @ held
+    asked, lots = weights @ held, mixed(content.lots.take(items, axis=0), number)
     chances = np.minimum(asked * (QUERIES / folds / max(asked.sum(), 1e-30)), 1)
-    queries = np.flatnonzero(uniform(mixed(lots, 0)) < chances).astype(np.int32)
-    counter, weights = Counter.of(work, boards, sums, min_users, number), weights / np.clip(sizes - 1, 1, TOP)
-    stored = work.put(f"traits{number}", traits), work.put(f"pinned{number}", users > 0)
-    return Fold(counter, *stored, held, weights, owners, queries, chances[queries], PAIRS // folds)
+    drawn = np.flatnonzero(uniform(mixed(lots, 0)) < chances)
+    counter, weights = Counter.of(work, whole.boards, sums, min_users, number), weights / np.clip(sizes - 1, 1, TOP)
+    return Fold(counter, traits, is_pinned, items, held, weights, owners, items[drawn], chances[drawn], PAIRS // folds)
+
+
+def _without_fold(of_fold: Table, content: Content, min_users: int, number: int, rows: slice) -> tuple[Array, ...]:
+    found, traits = of_fold[rows], content.traits[rows].copy()
+    sums = vouched(found, min_users) * (uniform(mixed(content.lots[rows], number)) >= NEW_SHARE)[:, None]
+    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
+    return sums, traits, found[:, VOUCHERS] > 0
+
+
+def _held_boards(boards: Boards, fold: int, most: int) -> Array:
+    """The facts of a fold's first boards, up to so many pins."""
+    held, last = np.empty((0, boards.facts.shape[1]), np.int64), -1
+    for rows in spans(len(boards.facts), SUMMED_ROWS):
+        facts = boards.facts[rows]
+        facts = facts[(facts[:, FOLD] == fold) & (facts[:, PART] == 0)]
+        facts = facts[(facts[:, SIZE] > 1) & (facts[:, SIZE] <= LARGEST_BOARD)]
+        # A history follows its user's boards, and stands in where none of them holds a pair.
+        users = np.r_[last, facts[:, USER]]
+        held, last = np.vstack([held, facts[(facts[:, IS_BOARD] > 0) | (np.diff(users) != 0)]]), users[-1]
+        if held[:, SIZE].sum() > most:
+            break
+    return held[held[:, SIZE].cumsum() <= most]
 
 
 def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
     """A sample of the fold's pairs; and for each user, the hits of the plainest lists and those of chance."""
     candidates, logs = compute_rows(partial(_describe_queries, content, fold), slice(0, len(fold.queries)))
-    is_real, held, by_item = candidates >= 0, fold.held, fold.held[:, fold.queries].T.tocsr()
+    is_real, held = candidates >= 0, fold.held
+    by_item = held[:, np.searchsorted(fold.items, fold.queries)].T.tocsr()
+    places = np.searchsorted(fold.items, candidates)  # all that are on no held board share one more
+    places = np.where(is_real, np.where(np.append(fold.items, -1)[places] == candidates, places, len(fold.items)), -1)
     is_plain = is_real & (_is_among_first(logs[:, MATE]) | _is_among_first(logs[:, DISTANCE_RANK]))
     votes = is_plain * np.exp(-logs[:, THEIRS + USERS] / 2)  # a hit on a best-seller says little
-    popularity = np.bincount(held.indices, minlength=held.shape[1]) / held.nnz
+    popularity = np.bincount(held.indices, minlength=held.shape[1] + 1) / held.nnz
     arrays = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in (by_item, held)]
-    hits, by_board = _hold_against(candidates, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
+    hits, by_board = _hold_against(places, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
     is_pinned = fold.is_pinned.take(np.maximum(candidates, 0), axis=0)
     trials = (by_item @ fold.weights / fold.chances)[:, None] * np.where(is_pinned, 1, UNPINNED_SHARE)
 

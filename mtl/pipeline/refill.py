@@ -219,7 +219,7 @@ def _mates(counter: Counter, items: Array) -> tuple[Array, Array]:
 
 def count_pins(work: Workspace, counting: Counting, order: Order) -> Counter:
     """A stage of its own, which a change of rules does not repeat."""
-    return counting.counter(work, order.rows[:])[1]
+    return counting.counter(work, order.positions)[0]
 
 
 def refill(

@@ -4,10 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mtl.kernels.ranges import copy_ranges, starts_of
 from mtl.kernels.renumber import renumber
 from mtl.model import Array, Table, row_bytes, spans
+from mtl.runtime.delivery import Received
 from mtl.runtime.memory import require, task_bytes
+from mtl.runtime.pieces import slices_between
 
+WINDOW_ROWS, GAP_ROWS = 2**19, 2**14  # ranges are read together up to this span, unless so far apart
 MAX_PART_BYTES = 2**24  # about what the last level of a CPU's cache holds
 
 
@@ -25,6 +29,14 @@ def gather(tables: Sequence[Table], indices: Array) -> tuple[list[Array], Array]
     return [table.take(rows, axis=0) for table in tables], local.reshape(indices.shape)
 
 
+def looked_up(vector: Table, indices: Array) -> Array:
+    """`vector[indices]`, in any order and with repeats."""
+    if isinstance(vector, np.ndarray):
+        return vector[indices]
+    rows, local = renumber(np.ascontiguousarray(indices, np.int32).ravel(), len(vector))
+    return vector.take(rows, axis=0)[local].reshape(indices.shape)
+
+
 def in_parts(tables: Sequence[Table], indices: Array) -> Iterator[tuple[list[Array], Array, int]]:
     """`gather` for work on one pair at a time, which need not hold all rows at once and so is never halved.
 
@@ -37,3 +49,19 @@ def in_parts(tables: Sequence[Table], indices: Array) -> Iterator[tuple[list[Arr
     rows, local = renumber(indices.ravel(), len(tables[0]))
     for part in spans(len(rows), max(1, min(MAX_PART_BYTES, task_bytes() // 4) // sum(map(row_bytes, tables)))):
         yield [table.take(rows[part], axis=0) for table in tables], local.reshape(indices.shape), part.start
+
+
+def take_ranges(table: Table, starts: Array, lengths: Array) -> Array:
+    """Some ranges of a vector, one after the other. Ascending ones are the quickest."""
+    if isinstance(table, Received):
+        return take_ranges(table.rows, table.places(starts), lengths)
+    places, steps = starts_of(lengths), np.diff(starts, prepend=-GAP_ROWS - 1)
+    values = np.empty(places[-1], table.dtype)
+    if isinstance(table, np.ndarray):
+        copy_ranges(np.ascontiguousarray(table), starts, lengths, values)
+        return values
+    is_first = (steps < 0) | (steps > GAP_ROWS) | (np.diff(starts // WINDOW_ROWS, prepend=-1) != 0)
+    for some in slices_between([*np.flatnonzero(is_first), len(starts)]):
+        low, high = int(starts[some.start]), int((starts[some] + lengths[some]).max())
+        copy_ranges(table[low:high], starts[some] - low, lengths[some], values[places[some.start] : places[some.stop]])
+    return values

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import dask.threaded
 from dask.core import flatten
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task
 
 from mtl.config import Cluster
 from mtl.runtime import code
@@ -23,12 +23,17 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+MANY_TASKS = 64  # fewer that share an input would all be sent to the worker that has it
 
 
 def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     limit_threads()
     with using(budget):
         return task(*arguments, **options)
+
+
+def _applied(item: Item, task: Callable[[Item], Result]) -> Result:
+    return task(item)
 
 
 def unique_name(label: str) -> str:
@@ -55,12 +60,17 @@ class Runner:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""
-        calls, name = [partial(self.task(function), item) for item in items], unique_name("block")
-        if len(calls) == 1 and not self.client:
-            return [calls[0]()]
+        task, items, name = self.task(function), list(items), unique_name("block")
+        if len(items) == 1 and not self.client:
+            return [task(items[0])]
+        # A function names its tables' chunks, of which there are more in a larger job. So a worker gets it just once.
+        shared = DataNode(unique_name("function"), task)
+        is_shared = self.client and len(items) > max(MANY_TASKS, 4 * self.slots)
         # Independent tasks start in reverse order of their keys' text.
-        tasks = [Task(f"{name}-{len(calls) - number:09}", call) for number, call in enumerate(calls)]
-        return self.get({task.key: task for task in tasks}, [task.key for task in tasks])
+        keys = [f"{name}-{len(items) - number:09}" for number in range(len(items))]
+        given = shared.ref() if is_shared else shared
+        graph = {key: Task(key, partial(_applied, item), given) for key, item in zip(keys, items, strict=True)}
+        return self.get(graph | ({shared.key: shared} if is_shared else {}), keys)
 
     def compute(self, array: Any, blocks: Iterable[int] | None = None) -> list[Any]:
         """The blocks of a Dask array, or only some of them."""

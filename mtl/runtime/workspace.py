@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 RowTask = Callable[[slice], tuple[Array, ...]]
+Keep = Callable[[Array], Table]
 WriteBlock = Callable[[int, tuple[Array, ...]], Any]
 
 MAX_BLOCK_BYTES = 16 * 2**20
@@ -68,6 +69,13 @@ class Workspace:
     def put(self, name: str, array: Array) -> Table:
         """Keep an array that the client holds. A stage may also just return it in its result."""
         return array
+
+    def keeper(self, size: int | None = None) -> Keep:
+        """What tasks call to keep an array for later tasks of this stage. `size` is about the bytes of them all."""
+        return np.ascontiguousarray
+
+    def clear_scratch(self) -> None:
+        """Drop what was kept so far."""
 
     def fill(
         self, task: RowTask, count: int, block: int | None = None, runs: Iterable[slice] = (), /, **columns: Column

@@ -7,6 +7,7 @@ import numpy as np
 
 from mtl.config import Neighbors
 from mtl.model import Array, Column, Lists, Nearest, Order, Searched, Space, Table, spans
+from mtl.runtime.halo import looked_up
 from mtl.runtime.shuffle import shuffle
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.search.cells import arrange, tune
@@ -114,4 +115,4 @@ def _from_lists(lists: Table, size: int, rows: slice) -> tuple[Array, Array]:
 
 
 def _renumbered(numbers: Table, neighbors: Array) -> Array:
-    return numbers[:][neighbors]
+    return looked_up(numbers, neighbors)

@@ -65,7 +65,7 @@ class StoredTable:
         return values
 
     def _range(self, number: int, low: int, high: int) -> Array:
-        if len(self.shape) == 1 or self._is_read_whole(number, high - low):  # looking an id up asks many times
+        if self._is_read_whole(number, high - low):
             return self.chunk(number)[low:high]
         first, offset = divmod(low, self.page_rows)
         return self._pages(number, list(range(first, -(-high // self.page_rows))))[offset : offset + high - low]
@@ -101,9 +101,13 @@ class StoredTable:
         return self.chunk(number), rows
 
     def _is_read_whole(self, number: int, rows: int) -> bool:
-        return (
-            self.page_rows in (0, self.chunk_rows) or 2 * rows >= self.chunk_rows or chunk_cache.has(self._key(number))
-        )
+        is_most = self.page_rows in (0, self.chunk_rows) or 2 * rows >= self.chunk_rows
+        return is_most or self._is_small_vector or chunk_cache.has(self._key(number))
+
+    @property
+    def _is_small_vector(self) -> bool:
+        """Looking up an id or an order asks many times, for a few bytes each."""
+        return len(self.shape) == 1 and chunk_cache.has_room_for(len(self) * self.dtype.itemsize)
 
     def chunk(self, number: int) -> Array:
         return chunk_cache.cached(self._key(number), partial(self.read_chunk, number))

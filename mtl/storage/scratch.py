@@ -2,9 +2,7 @@
 
 from mtl.runtime.workspace import Workspace
 from mtl.storage.folder import Folder
-from mtl.storage.workspace import BLOCK_RECEIPTS, StoredWorkspace
-
-SCRATCH = "scratch"
+from mtl.storage.workspace import BLOCK_RECEIPTS, SCRATCH, StoredWorkspace
 
 
 def scratch_folder(work: Workspace) -> Folder | None:
@@ -14,6 +12,5 @@ def scratch_folder(work: Workspace) -> Folder | None:
     """
     if not isinstance(work, StoredWorkspace):
         return None
-    work.names.add(SCRATCH)
     (work.root / work.path).remove(SCRATCH, BLOCK_RECEIPTS)
     return work.root / work.path / SCRATCH

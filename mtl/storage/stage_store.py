@@ -14,7 +14,7 @@ from mtl.storage import chunk_cache, records
 from mtl.storage.folder import Folder
 from mtl.storage.verify import damage
 from mtl.storage.versions import STAGES
-from mtl.storage.workspace import BLOCK_RECEIPTS, StoredWorkspace
+from mtl.storage.workspace import BLOCK_RECEIPTS, SCRATCH, StoredWorkspace
 
 Result = TypeVar("Result")
 RECEIPT = "receipt.json"
@@ -83,7 +83,7 @@ class StageStore:
         folder, receipt = self.root / work.path, {"result": records.encode(result, work.put)}
         records.write_sealed(folder, RECEIPT, receipt, durable=False)
         used = {table.path for table in records.tables_in(receipt, self.root)}
-        folder.remove(BLOCK_RECEIPTS, *(name for name in work.names if f"{work.path}/{name}" not in used))
+        folder.remove(BLOCK_RECEIPTS, SCRATCH, *(name for name in work.names if f"{work.path}/{name}" not in used))
         return receipt
 
     def release(self) -> None:

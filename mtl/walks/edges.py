@@ -7,7 +7,7 @@ import numpy as np
 
 from mtl.kernels.places import ascending
 from mtl.model import Array, Table
-from mtl.runtime.halo import gather
+from mtl.runtime.halo import looked_up
 from mtl.walks.distances import Initial, in_units, places_of_rows
 from mtl.walks.recipe import FARTHEST, WEAKEST, Recipe
 from mtl.walks.sparse import Block, Sparse
@@ -27,8 +27,7 @@ def by_affinity(
     Then the first `narrow` of them again, which are quicker to gather.
     """
     neighbors, lengths = (table[:, : 2 * width] for table in initial[rows])
-    (theirs,), local = gather([radii], neighbors)
-    relative = in_units(lengths, (radii[rows][:, None] + theirs[local]) / 2)
+    relative = in_units(lengths, (radii[rows][:, None] + looked_up(radii, neighbors)) / 2)
     relative[:, 0] = -1
     places = ascending(relative, width)
     items, relative = Block(neighbors, relative).reordered(places)
@@ -39,8 +38,7 @@ def by_affinity(
 
 def scales_of(totals: Table, items: Array, damping: float) -> Array:
     """What a step's weight is multiplied by for each of its ends, lest hubs take all."""
-    (theirs,), local = gather([totals], items)
-    return theirs[local] ** np.float32(-damping)
+    return looked_up(totals, items) ** np.float32(-damping)
 
 
 def first_step(edges: Sparse, totals: Table, damping: float, depth: int, rows: slice) -> Block:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mtl.model import Array, Column, Table
-from mtl.runtime.halo import gather
+from mtl.runtime.halo import gather, looked_up
 from mtl.runtime.workspace import Workspace
 from mtl.walks.edges import first_step, scales_of
 from mtl.walks.long_walks import Walks, damped_two_steps, with_heads
@@ -46,13 +46,11 @@ def _groups(work: Workspace, graph: Sparse, totals: Table) -> tuple[Table, Table
 
 def _vote(graph: Sparse, totals: Table, rows: slice) -> tuple[Array]:
     items, weights = graph[rows].first(LEADER_PLACES)
-    (theirs,), local = gather([totals], items)
-    return (items[np.arange(len(items)), (theirs[local] * (weights > 0)).argmax(axis=1)],)
+    return (items[np.arange(len(items)), (looked_up(totals, items) * (weights > 0)).argmax(axis=1)],)
 
 
 def _join(graph: Sparse, numbers: Table, rows: slice) -> tuple[Array]:
-    (theirs,), local = gather([numbers], graph.items[rows][:, :LEADER_PLACES])
-    groups = theirs[local]
+    groups = looked_up(numbers, graph.items[rows][:, :LEADER_PLACES])
     return (groups[np.arange(len(groups)), (groups >= 0).argmax(axis=1)],)
 
 

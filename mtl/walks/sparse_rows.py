@@ -89,7 +89,7 @@ def _floor_of_largest(bits: Array, count: int, keep: int) -> np.int32:
         middle, above = np.int32(low + (high - low) // 2), np.int32(0)
         for place in range(count):
             above = np.int32(above + np.int32(bits[place] >= middle))
-        low, high, reached = (middle, high, np.int64(above)) if above >= keep else (low, middle, reached)
+        low, high, reached = (middle, high, int(np.int64(above))) if above >= keep else (low, middle, reached)
     return low
 
 

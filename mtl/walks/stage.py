@@ -52,7 +52,7 @@ def _correlation_graph(
     """Each item's affinities, its profile, its k edges, and their total weight."""
     count, size = initial.nearest.neighbors.shape
     width, profile_width = min(max(NEAR, k), size), min(recipe.radius_places + k // 4, count)
-    task = partial(edges.by_affinity, initial, radii, width, profile_width, recipe)
+    task: RowTask = partial(edges.by_affinity, initial, radii, width, profile_width, recipe)
     near, totals, nearest = _fill_edges(
         work, task, count, width, **Sparse.columns("nearest", min(profile_width, width))
     )

@@ -11,7 +11,7 @@ from tests.pins.simulated import pins_of
 
 def mates_of(pins, count, min_users=2):
     with thread_runner() as runner:
-        counter = Counting(pins, np.arange(count), min_users, 0).counter(Workspace(runner), np.arange(count))[1]
+        counter = Counting(pins, np.arange(count), min_users, 0).counter(Workspace(runner), np.arange(count))[0]
     return counter.mates(np.arange(count))
 
 

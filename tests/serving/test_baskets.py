@@ -9,6 +9,8 @@ import mtl
 from mtl.cli import main
 from mtl.model import Pins
 from mtl.rules import baskets, pin_sample
+from mtl.runtime.runner import thread_runner
+from mtl.runtime.workspace import Workspace
 from tests.rules.test_full_lists import ROWS, RULES, build
 
 
@@ -73,7 +75,9 @@ def test_the_command(shop):
 
 def sample_of(pins, count):
     item, board, user = np.array(sorted(pins), np.int32).T
-    return pin_sample.sample_pins(None, Pins(item, board, user, board.max() + 1, user.max() + 1), count, 2, 0)
+    with thread_runner() as runner:
+        pins = Pins(item, board, user, board.max() + 1, user.max() + 1)
+        return pin_sample.sample_pins(Workspace(runner), pins, count, 2, 0)
 
 
 def test_one_users_pair_counts_for_nothing():
