@@ -23,7 +23,7 @@ class _Reduced(NamedTuple):
 
 def find_components(work: Workspace, graph: Graph, input_rows: Table, size: int, variant: str) -> Components:
     count, top, direct = len(input_rows), graph.sweep.count, variant == "udlf"
-    blocks = list(spans(count, 2 * MAX_BLOCK_ROWS))
+    blocks = list(spans(count, MAX_BLOCK_ROWS))
     parts = work.map(partial(_reduce, graph), blocks)
     mass, reach = np.zeros(count, np.int64), np.zeros((len(blocks), len(blocks)), bool)
     for number, part in enumerate(parts):

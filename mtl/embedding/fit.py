@@ -74,7 +74,8 @@ def fit_to_mates(
     """By the default method, which may answer that there is none."""
     pinned = sum(work.map(partial(_newly_pinned, pins.item), spans(len(pins.item), TASK_PINS))) / len(lots)
     sample = Sample.of(mates, lots[:], None if labels is None else labels[:], space.values.shape[1], pinned, seed)
-    projection = work.runner.call(partial(learn_from_mates, space, sample, settings.dimensions, seed))
+    with work.runner.large_tasks():
+        projection = work.runner.call(partial(learn_from_mates, space, sample, settings.dimensions, seed))
     log.info("embedding: %s", projection.summary)
     return replace(projection, provenance=provenance_of(work, space, labels, pins, lots))
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from mtl.kernels.lots import mixed
+from mtl.kernels.rounding import rounded
 from mtl.model import Array, Column, Lists, Nearest, Order, Pins, Table, spans
 from mtl.pins.layout import lay_out
 from mtl.pins.mates import AFFINITY, MATES, PAIR_VALUES, PINS, SUMMED_ROWS, SUMS, WEIGHT, Counter, vouched
@@ -48,7 +49,8 @@ class Ranker:
     def rank(self, queries: Queries, nearest: Table) -> tuple[Array, Array]:
         around = surround(queries, self.second_steps, nearest, self.lots, self.traits)
         network = Network(*(np.array(table[:]) for table in self.network))
-        return rank(around, network, float(self.trust), SHELVES[self.shelf], np.array(self.marks))
+        neighbors, scores = rank(around, network, float(self.trust), SHELVES[self.shelf], np.array(self.marks))
+        return neighbors, rounded(scores)
 
     def second_steps(self, items: Array) -> tuple[Array, Array]:
         return self.mates.take(items, axis=0), self.shares.take(items, axis=0)

@@ -71,7 +71,8 @@ class Fold:
 def learn(work: Workspace, counter: Counter, sums: list[Table], content: Content, seed: int) -> tuple[Network, float]:
     """The network, and how far it is trusted, from 0 to 1. `sums` are `item_sums` without each fold."""
     folds = [_fold(work, counter, own, content, number, len(sums)) for number, own in enumerate(sums)]
-    found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
+    with work.runner.large_tasks():
+        found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
     if not (trust := _trust(*np.hstack([np.zeros((2, 1)), *(each for _, each in found)]))):
         return Network.untrained(), 0.0
     return fit(Examples(*map(np.concatenate, zip(*(each for each, _ in found), strict=True))), seed), trust

@@ -3,20 +3,16 @@
 Sources are scanned and not parsed, since every run pays for this at its start.
 """
 
-import platform
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
 
 import xxhash
 
 from mtl.errors import MtlError
 
-Result = TypeVar("Result")
 PACKAGE = Path(__file__).parents[1]
 # The libraries whose arithmetic or parsing reaches a result, with the distributions that may provide each.
 LIBRARIES = {
@@ -75,12 +71,6 @@ def require_same(expected: dict[str, str], found: dict[str, str], where: str) ->
     for library, version in expected.items():
         if found.get(library, version) != version:
             raise MtlError(f"{where} has {library} {found[library]}", f"install {library} {version} there")
-
-
-def checked(expected: dict[str, str], task: Callable[..., Result], /, *arguments: Any, **options: Any) -> Result:
-    """Run a task only on matching code, since a worker may join at any time."""
-    require_same(expected, on_workers(), f"a worker on {platform.node()}")
-    return task(*arguments, **options)
 
 
 def without_prose(source: str) -> str:

@@ -37,18 +37,23 @@ def looked_up(vector: Table, indices: Array) -> Array:
     return vector.take(rows, axis=0)[local].reshape(indices.shape)
 
 
-def in_parts(tables: Sequence[Table], indices: Array) -> Iterator[tuple[list[Array], Array, int]]:
-    """`gather` for work on one pair at a time, which need not hold all rows at once and so is never halved.
+class Pairs:
+    """`gather` for work on one pair at a time, which need not hold all rows at once and so is never halved."""
 
-    Each part has the arrays' rows from some local number on, `local`, and that number.
-    """
-    indices = np.ascontiguousarray(indices, np.int32)
-    if all(isinstance(table, np.ndarray) for table in tables):
-        yield [table[:] for table in tables], indices, 0
-        return
-    rows, local = renumber(indices.ravel(), len(tables[0]))
-    for part in spans(len(rows), max(1, min(MAX_PART_BYTES, task_bytes() // 4) // sum(map(row_bytes, tables)))):
-        yield [table.take(rows[part], axis=0) for table in tables], local.reshape(indices.shape), part.start
+    def __init__(self, indices: Array, like: Table) -> None:
+        self.rows, self.local = None, np.ascontiguousarray(indices, np.int32)
+        if not isinstance(like, np.ndarray):
+            self.rows, local = renumber(self.local.ravel(), len(like))
+            self.local = local.reshape(indices.shape)
+
+    def parts(self, *tables: Table) -> Iterator[tuple[int, list[Array]]]:
+        """The tables' rows from some local number on, and that number."""
+        if self.rows is None:
+            yield 0, [table[:] for table in tables]
+            return
+        size = min(MAX_PART_BYTES, task_bytes() // 4) // sum(map(row_bytes, tables))
+        for part in spans(len(self.rows), max(1, size)):
+            yield part.start, [table.take(self.rows[part], axis=0) for table in tables]
 
 
 def take_ranges(table: Table, starts: Array, lengths: Array) -> Array:

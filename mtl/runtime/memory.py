@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mtl.errors import MtlError
 
 PROCESS_BYTES = 400 * 10**6  # Python with its libraries and compiled kernels
+LARGE_TASK_BYTES = 200 * 10**6  # of one that holds a sample of the collection
 MINIMUM_BYTES = 600 * 10**6
 DEFAULT_BYTES_PER_THREAD = 2 * 10**9
 DEFAULT_BYTES_PER_ITEM = 3000
@@ -19,14 +20,20 @@ class Budget:
 
     memory: int
     threads: int
+    lent: int = 0  # by the cache to the tasks
 
     @property
     def cache_bytes(self) -> int:
-        return int(0.3 * (self.memory - PROCESS_BYTES))
+        return int(0.3 * (self.memory - PROCESS_BYTES)) - self.lent
 
     @property
     def task_bytes(self) -> int:
-        return int(0.3 * (self.memory - PROCESS_BYTES) / self.threads)
+        return int((0.3 * (self.memory - PROCESS_BYTES) + self.lent) / self.threads)
+
+    def for_tasks_of(self, size: int) -> "Budget":
+        """With up to nine tenths of the cache given over to tasks of this size."""
+        lacking = max(0, size - self.task_bytes) * self.threads
+        return replace(self, lent=self.lent + min(lacking, self.cache_bytes * 9 // 10))
 
 
 class OverBudgetError(MtlError):

@@ -1,5 +1,7 @@
 """Runs tasks on Dask: on threads in this process, or through a distributed client."""
 
+import platform
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from dask.task_spec import DataNode, Task
 from mtl.config import Cluster
 from mtl.runtime import code
 from mtl.runtime.budget import on_threads, thread_budget
-from mtl.runtime.memory import Budget, using
+from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
 
@@ -30,6 +32,16 @@ def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **op
     limit_threads()
     with using(budget):
         return task(*arguments, **options)
+
+
+def _run_on_worker(expected: dict[str, str], task: Callable[..., Result], /, *arguments: Any, **options: Any) -> Result:
+    """Only on matching code, since a worker may join at any time."""
+    code.require_same(expected, code.on_workers(), f"a worker on {platform.node()}")
+    try:
+        return task(*arguments, **options)
+    finally:
+        if release := getattr(sys.modules.get("pyarrow"), "default_memory_pool", None):
+            release().release_unused()  # Arrow would keep what this thread freed, and Dask counts that
 
 
 def _applied(item: Item, task: Callable[[Item], Result]) -> Result:
@@ -56,7 +68,7 @@ class Runner:
     def task(self, function: Callable[..., Result]) -> Callable[..., Result]:
         """The function as it must run on a worker: on one thread, within the memory budget."""
         task = partial(_run_task, self.budget, function)
-        return partial(code.checked, code.on_workers(), task) if self.client else task
+        return partial(_run_on_worker, code.on_workers(), task) if self.client else task
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""
@@ -115,6 +127,15 @@ class Runner:
     def call(self, task: Callable[[], Result]) -> Result:
         """One task on a worker, for work that reads features."""
         return self.map(lambda _: task(), [None])[0]
+
+    @contextmanager
+    def large_tasks(self, size: int = LARGE_TASK_BYTES) -> Iterator[None]:
+        """For tasks that need memory more than a cache. On a small worker, they get most of both."""
+        usual, self.budget = self.budget, self.budget.for_tasks_of(size)
+        try:
+            yield
+        finally:
+            self.budget = usual
 
 
 @contextmanager

@@ -20,14 +20,16 @@ RowTask = Callable[[slice], tuple[Array, ...]]
 Keep = Callable[[Array], Table]
 WriteBlock = Callable[[int, tuple[Array, ...]], Any]
 
+STRIP_ROWS = 512
 MAX_BLOCK_BYTES = 16 * 2**20
-MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 256, 8192
-BLOCKS_WANTED = 16
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 256, 16384
+BLOCKS_WANTED, MANY_BLOCKS = 16, 64  # large blocks read less for each row, but need so many to keep a cluster busy
 
 
 def block_rows(count: int, row_bytes: int) -> int:
     """Rows in a block, which is one task and one chunk. It depends on the data alone, so that any run can resume it."""
-    needed = ceil(count / max(1, min(MAX_BLOCK_ROWS, MAX_BLOCK_BYTES // row_bytes)))
+    most = min(MAX_BLOCK_ROWS, max(MAX_BLOCK_ROWS // 2, ceil(count / MANY_BLOCKS)), MAX_BLOCK_BYTES // row_bytes)
+    needed = ceil(count / max(1, most))
     # Each block costs a few milliseconds of storage, so a small job gets few.
     blocks = max(needed, min(BLOCKS_WANTED, ceil(count**0.5 / 10), ceil(count / MIN_BLOCK_ROWS)), 1)
     rows = max(1, ceil(count / (blocks + blocks % 2 * (blocks > 1))))  # an even number keeps two cores busy to the end
@@ -48,6 +50,17 @@ def compute_rows(task: RowTask, rows: slice) -> tuple[Array, ...]:
                 raise
             size = (size + 1) // 2
     return pieces[0] if len(pieces) == 1 else tuple(map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def in_strips(task: RowTask, count: int) -> tuple[Array, ...]:
+    """`task` for rows from 0, a few at a time, so that its temporary arrays stay in the CPU's cache."""
+    tables: tuple[Array, ...] = ()
+    for strip in spans(count, STRIP_ROWS):
+        parts = task(strip)
+        tables = tables or tuple(np.empty((count, *part.shape[1:]), part.dtype) for part in parts)
+        for table, part in zip(tables, parts, strict=True):
+            table[strip] = part
+    return tables
 
 
 class Output(NamedTuple):

@@ -10,7 +10,7 @@ from mtl.runtime.threads import limit_threads
 from mtl.runtime.workspace import Workspace
 from mtl.search.nearest import Searchable, nearest, nearest_cells, prepared
 
-MAX_CELLS = 8192
+MAX_CELLS, TOUR_POINTS = 8192, 4096
 TRAINING_ROWS_PER_CELL, TRAINING_VALUES, TRAINING_ROUNDS = 32, 2**24, 8
 TARGET_RECALL = 0.98
 RECALL_MARGIN = 0.004  # two standard errors of the tuning sample
@@ -24,7 +24,8 @@ def arrange(work: Workspace, space: Space, rows: Array, real: int, seed: int) ->
     """The first `real` of `rows` sorted by cell and then the rest, the centroids, and where each cell starts."""
     cells, drawn = _sizes(real, space.values.shape[1])
     sample = rows[np.sort(np.random.default_rng(seed).choice(real, drawn, replace=False))]
-    centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
+    with work.runner.large_tasks():
+        centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
     assigned = work.fill(partial(_assign, space, centroids), len(rows), cell=Column(np.uint16, 2))[0][:][rows[:real]]
     starts = work.put("starts", np.r_[0, np.bincount(assigned[:, 0], minlength=cells).cumsum()])
     return np.r_[rows[np.lexsort(assigned.T[::-1])], rows[real:]], centroids, starts
@@ -40,7 +41,6 @@ def _sizes(count: int, width: int) -> tuple[int, int]:
 
 def _train(space: Space, rows: Array, cells: int, seed: int) -> Array:
     import faiss
-    from scipy.cluster.hierarchy import leaves_list, linkage
 
     limit_threads()
     values = space.values.take(rows, axis=0)
@@ -57,8 +57,18 @@ def _train(space: Space, rows: Array, cells: int, seed: int) -> Array:
     means.train(sample)
     centroids = np.array(means.centroids, np.float64)
     # Cells that are close in space become close in storage, which keeps a block's reads few.
-    tour = leaves_list(linkage(centroids, "ward")) if cells > 1 else [0]
-    return centroids[tour] * scale + centre
+    return centroids[_tour(centroids)] * scale + centre
+
+
+def _tour(points: Array) -> Array:
+    """Ward's order. It needs the distances of all pairs, so many points are first halved along their main axis."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    if len(points) <= TOUR_POINTS:
+        return leaves_list(linkage(points, "ward")) if len(points) > 1 else np.zeros(1, int)
+    centred = points - points.mean(axis=0)
+    halves = np.array_split(np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1], kind="stable"), 2)
+    return np.concatenate([half[_tour(points[half])] for half in halves])
 
 
 def _assign(space: Space, centroids: Table, rows: slice) -> tuple[Array]:

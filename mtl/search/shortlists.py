@@ -23,7 +23,7 @@ class Shortlists(NamedTuple):
 
     @staticmethod
     def capacity(size: int) -> int:
-        return 2 * size + 4 * LANES
+        return size + size // 2 + 4 * LANES
 
     @classmethod
     def empty(cls, queries: int, size: int) -> "Shortlists":

@@ -51,9 +51,10 @@ def find_neighbors(
     if exact:
         return Searched(space, order, exact_lists(work, space, size, real), None, lots is not None, count - real)
     items = Searchable(space, real, ties=order.rows if lots is None else None)
-    cells = tune(work, items, centroids, starts, size, seed)
-    items = replace(items, cells=cells, is_single=cells.single)
-    found = _fill(work, partial(_from_features, items, size), count, size)
+    with work.runner.large_tasks():  # features stream past, and more queries at once read less
+        cells = tune(work, items, centroids, starts, size, seed)
+        items = replace(items, cells=cells, is_single=cells.single)
+        found = _fill(work, partial(_from_features, items, size), count, size)
     return Searched(space, order, found, items.cells, lots is not None, count - real)
 
 

@@ -101,7 +101,7 @@ class StoredTable:
         return self.chunk(number), rows
 
     def _is_read_whole(self, number: int, rows: int) -> bool:
-        is_most = self.page_rows in (0, self.chunk_rows) or 2 * rows >= self.chunk_rows
+        is_most = self.page_rows in (0, self.chunk_rows) or 8 * rows >= 7 * self.chunk_rows
         return is_most or self._is_small_vector or chunk_cache.has(self._key(number))
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from mtl.kernels.places import places_back
 from mtl.model import Array, Nearest, Table
-from mtl.runtime.halo import in_parts
+from mtl.runtime.halo import Pairs
 from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
 from mtl.walks.recipe import GROWTH_PLACES, LISTS_DIMENSION, Recipe
@@ -30,15 +30,19 @@ class Initial:
         lengths = np.maximum(distances, 0, dtype=np.float32)
         return np.sqrt(lengths) if self.squared else lengths
 
+    def held(self, rows: Rows) -> "Initial":
+        """Some rows in memory."""
+        return Initial(Nearest(read(self.nearest.neighbors, rows), read(self.nearest.distances, rows)), self.squared)
+
     def __getitem__(self, rows: Rows) -> tuple[Array, Array]:
         return read(self.nearest.neighbors, rows), self.lengths(read(self.nearest.distances, rows))
 
 
 def places_of_rows(rows: slice, others: Array, lists: Table) -> Array:
     """Where each of `rows` stands in the lists of the items that `others` names for it."""
-    places = np.empty(others.shape, np.int32)
-    for (theirs,), local, low in in_parts([lists], others):
-        places_back(rows.start, local, theirs, low, places)
+    places, pairs = np.empty(others.shape, np.int32), Pairs(others, lists)
+    for low, (theirs,) in pairs.parts(lists):
+        places_back(rows.start, pairs.local, theirs, low, places)
     return places
 
 

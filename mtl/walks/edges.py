@@ -7,7 +7,8 @@ import numpy as np
 
 from mtl.kernels.places import ascending
 from mtl.model import Array, Table
-from mtl.runtime.halo import looked_up
+from mtl.runtime.halo import Pairs, gather, looked_up
+from mtl.runtime.workspace import in_strips
 from mtl.walks.distances import Initial, in_units, places_of_rows
 from mtl.walks.recipe import FARTHEST, WEAKEST, Recipe
 from mtl.walks.sparse import Block, Sparse
@@ -26,11 +27,17 @@ def by_affinity(
 
     Then the first `narrow` of them again, which are quicker to gather.
     """
-    neighbors, lengths = (table[:, : 2 * width] for table in initial[rows])
-    relative = in_units(lengths, (radii[rows][:, None] + looked_up(radii, neighbors)) / 2)
-    relative[:, 0] = -1
-    places = ascending(relative, width)
-    items, relative = Block(neighbors, relative).reordered(places)
+    nearest, own = initial.held(rows), radii[rows]
+    (theirs,), local = gather([radii], nearest.nearest.neighbors[:][:, : 2 * width])
+
+    def chosen(strip: slice) -> tuple[Array, ...]:
+        neighbors, lengths = (table[:, : 2 * width] for table in nearest[strip])
+        relative = in_units(lengths, (own[strip, None] + theirs[local[strip]]) / 2)
+        relative[:, 0] = -1
+        places = ascending(relative, width)
+        return *Block(neighbors, relative).reordered(places), places
+
+    items, relative, places = in_strips(chosen, len(own))
     back = places_of_rows(rows, items, initial.nearest.neighbors)
     items, weights, totals = _with_loops(Block(items, affinities(relative, places, back, recipe)))
     return items, weights, totals, items[:, :narrow], weights[:, :narrow]
@@ -62,7 +69,7 @@ def by_correlation(near: Sparse, profiles: Sparse, k: int, recipe: Recipe, rows:
     """The k edges whose ends have the most alike profiles, in that order."""
     items, weights = near[rows]
     correlations = np.zeros(items.shape, np.float32)
-    profiles.add_dots(profiles[rows], items, 1, correlations)
+    profiles.add_dots(profiles[rows], Pairs(items, profiles.items), 1, correlations)
     keys = np.where(weights > 0, -correlations, 1)
     keys[:, 0] = -np.inf
     strengths = np.maximum(correlations, WEAKEST) ** recipe.correlation_power * weights**recipe.affinity_power

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtl.kernels.places import ascending, places_in, take_places
-from mtl.model import Array, Table, spans
+from mtl.kernels.places import ascending, take_places
+from mtl.kernels.renumber import within_slots
+from mtl.kernels.rounding import rounded
+from mtl.model import Array, Table
+from mtl.runtime.halo import Pairs
 from mtl.runtime.memory import require
+from mtl.runtime.workspace import in_strips
 from mtl.walks.distances import Initial
 from mtl.walks.long_walks import Walks
 from mtl.walks.recipe import COPY, SPARE, Recipe
 from mtl.walks.sparse import Block, Rows, Sparse, read
+from mtl.walks.sparse_rows import join_rows
 
-BYTES_PER_CANDIDATE = 28
-STRIP_ROWS = 256  # whose arrays stay in the CPU's cache
+BYTES_PER_CANDIDATE = 18
 
 
 @dataclass(frozen=True)
@@ -27,34 +31,36 @@ def rank_rows(
     initial: Initial, radii: Table, scales: Scales, recipe: Recipe, wanted: Table | None, part: slice
 ) -> tuple[Array, Array]:
     rows = part if wanted is None else wanted[part]
-    (neighbors, lengths), count = initial[rows], len(scales.near)
-    require(BYTES_PER_CANDIDATE * len(neighbors) * (neighbors.shape[1] + SPARE + scales.profiles.width))
-    compared, near = _compared(scales, recipe, rows, neighbors), scales.near[rows]
-    is_copy, size = lengths < COPY * read(radii, rows)[:, None], neighbors.shape[1]
-    ranked = np.empty(neighbors.shape, np.int32), np.empty(neighbors.shape, np.float32)
-    for strip in spans(len(neighbors), STRIP_ROWS):
-        items, scores = joined(neighbors[strip], compared.rows(strip), count)
-        scores[:, :size] += recipe.affinities * weights_of(neighbors[strip], near.rows(strip).relative(), count)
+    count, size = initial.nearest.neighbors.shape
+    require(BYTES_PER_CANDIDATE * (part.stop - part.start) * (size + SPARE + scales.profiles.width))
+    compared, own_radii = _compared(initial, scales, recipe, rows), read(radii, rows)
+    own, near = initial.held(rows), scales.near.held(rows)
+
+    def ranked(strip: slice) -> tuple[Array, Array]:
+        neighbors, lengths = own[strip]
+        items, scores = joined(neighbors, compared.rows(strip), count)
+        scores[:, :size] += recipe.affinities * joined(neighbors, near[strip].relative(), count).weights[:, :size]
         if initial.squared:
             scores *= 1 - recipe.plain_cosine
-            scores[:, :size] += recipe.plain_cosine * _nearness(lengths[strip] ** 2)
+            scores[:, :size] += recipe.plain_cosine * _nearness(lengths**2)
         scores[:, 0] = 1
-        ranked[0][strip], ranked[1][strip] = best(Block(items, scores), is_copy[strip])
-    return ranked
+        return best(Block(items, scores), lengths < COPY * own_radii[strip, None])
+
+    neighbors, scores = in_strips(ranked, len(own_radii))
+    return neighbors, scores
 
 
-def _compared(scales: Scales, recipe: Recipe, rows: Rows, neighbors: Array) -> Block:
+def _compared(initial: Initial, scales: Scales, recipe: Recipe, rows: Rows) -> Block:
     """The first neighbours and the items where walks arrive, scored by all but affinity."""
-    walks, count = scales.walks, len(scales.near)
-    own = walks.long[rows]
-    ends = own.first(walks.depth).thinned(walks.step)
-    reached = walks.onward.mix(ends, min(neighbors.shape[1] + SPARE, count), count).relative()
-    items, scores = joined(neighbors[:, : scales.profiles.width], reached, count)
-    del reached
+    (count, size), walks = initial.nearest.neighbors.shape, scales.walks
+    own, first = walks.long[rows], read(initial.nearest.neighbors, rows)[:, : scales.profiles.width].copy()
+    arrivals = walks.onward.mixer(own.first(walks.depth).thinned(walks.step), min(size + SPARE, count), count)
+    items, scores = in_strips(lambda strip: joined(first[strip], arrivals(strip).relative(), count), len(first))
     scores *= recipe.arrivals
-    walks.heads.add_dots(own, items, recipe.long_walks, scores)
-    walks.short.add_dots(walks.short[rows], items, recipe.short_walks, scores)
-    scales.profiles.add_dots(scales.profiles[rows], items, recipe.profiles, scores)
+    pairs = Pairs(items, walks.heads.items)
+    walks.heads.add_dots(own, pairs, recipe.long_walks, scores)
+    walks.short.add_dots(walks.short[rows], pairs, recipe.short_walks, scores)
+    scales.profiles.add_dots(scales.profiles[rows], pairs, recipe.profiles, scores)
     return Block(items, scores)
 
 
@@ -64,20 +70,18 @@ def _nearness(distances: Array) -> Array:
     return np.maximum(1 - distances / last, 0)
 
 
-def weights_of(items: Array, rows: Block, count: int) -> Array:
-    return take_places(np.pad(rows.weights, ((0, 0), (0, 1))), places_in(rows.items, items, count))
-
-
 def joined(neighbors: Array, reached: Block, count: int) -> Block:
     """The initial lists with their weights in `reached`, followed by its other items. Gaps are -1."""
-    is_other = (places_in(neighbors, reached.items, count) == neighbors.shape[1]) & (reached.weights > 0)
-    items = np.hstack([neighbors, np.where(is_other, reached.items, -1)])
-    return Block(items, np.hstack([weights_of(neighbors, reached, count), reached.weights * is_other]))
+    others, weights = reached.plain()
+    (first, others), slots, names = within_slots(count, np.array(neighbors, np.int32, order="C"), others)
+    items, weights = join_rows(first, others, weights, np.zeros(slots, np.int32))
+    return Block(items if names is None else np.append(names, np.int32(-1))[items], weights)
 
 
 def best(candidates: Block, is_copy: Array) -> tuple[Array, Array]:
     """As many as the initial lists hold, which lead the candidates. Copies come first, and ties keep their order."""
     (items, scores), size = candidates, is_copy.shape[1]
     scores[:, :size][is_copy] = 1
-    scores = np.where(items < 0, -1, np.minimum(scores, 1))
-    return Block(items, scores).reordered(ascending(-scores, size))
+    keys = -np.minimum(scores, 1)
+    order = ascending(np.where(items < 0, np.inf, keys), size)
+    return take_places(items, order), rounded(0 - take_places(keys, order))

@@ -1,5 +1,6 @@
 """Sparse n x n matrices as tables of a fixed width, and what one block of rows computes from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from mtl.kernels.places import take_places
 from mtl.kernels.renumber import within_slots
 from mtl.model import Array, Column, Table
-from mtl.runtime.halo import gather, in_parts
+from mtl.runtime.halo import Pairs, gather
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.walks.sparse_rows import add_dots, mix_rows, pack, unpack
 
@@ -85,20 +86,33 @@ class Sparse:
     def __getitem__(self, rows: Rows) -> Block:
         return Block(read(self.items, rows), unpack(read(self.weights, rows)))
 
+    def held(self, rows: Rows) -> "Sparse":
+        """Some rows in memory, still packed."""
+        return Sparse(read(self.items, rows), read(self.weights, rows))
+
     def mix(self, shares: Block, width: int, count: int | None = None) -> Block:
         """The `width` largest entries of each row of `shares @ self`. `count` is its columns, if it is not square."""
+        return self.mixer(shares, width, count)(slice(None))
+
+    def mixer(self, shares: Block, width: int, count: int | None = None) -> Callable[[slice], Block]:
+        """`mix`, for some of the rows at a time."""
         (items, weights), sources = gather([self.items, self.weights], shares.items)
         (items,), slots, names = within_slots(count or len(self), items)
-        best, sums = mix_rows(sources, shares.plain()[1], items, weights, width, np.zeros(slots, np.float32))
-        return Block(best if names is None else names[best], sums)
+        factors, zeros = shares.plain()[1], np.zeros(slots, np.float32)
 
-    def add_dots(self, own: Block, others: Array, share: float, totals: Array) -> None:
+        def mixed(some: slice) -> Block:
+            best, sums = mix_rows(sources[some], factors[some], items, weights, width, zeros)
+            return Block(best if names is None else names[best], sums)
+
+        return mixed
+
+    def add_dots(self, own: Block, others: Pairs, share: float, totals: Array) -> None:
         """Add a share of the dot product of each row of `own` with the rows that `others` names for it, but for -1."""
         own_items, own_weights = own.plain()
-        for (items, weights), local, low in in_parts([self.items, self.weights], others):
+        for low, (items, weights) in others.parts(self.items, self.weights):
             (mine, items), slots, _ = within_slots(len(self), own_items, items)
             zeros = np.zeros(slots, np.float32)
-            add_dots((mine, own_weights), local, (items, weights), low, np.float32(share), totals, zeros)
+            add_dots((mine, own_weights), others.local, (items, weights), low, np.float32(share), totals, zeros)
 
 
 def fill_sparse(work: Workspace, task: RowTask, count: int, **widths: int) -> list[Sparse]:

@@ -129,3 +129,24 @@ def add_dots(
             totals[row, chosen[turn]] += share * ((a + b) + (c + d))
         for entry in range(own_columns.shape[1]):
             zeros[np.uint32(own_columns[row, entry])] = 0
+
+
+@kernel
+def join_rows(first: Array, columns: Array, weights: Array, slots: Array) -> tuple[Array, Array]:
+    """Each row of `first` with its weights in a sparse row, then that row's other columns, then -1. `slots` are 0."""
+    size = first.shape[1]
+    items = np.full((len(first), size + columns.shape[1]), -1, np.int32)
+    sums = np.zeros(items.shape, np.float32)
+    for row in range(len(first)):
+        for place in range(size - 1, -1, -1):
+            items[row, place], slots[np.uint32(first[row, place])] = first[row, place], place + 1
+        end = np.uint32(size)
+        for entry in range(columns.shape[1]):
+            if weights[row, entry] > 0:
+                known = slots[np.uint32(columns[row, entry])]
+                at = end if known == 0 else np.uint32(known - 1)
+                items[row, at], sums[row, at] = columns[row, entry], weights[row, entry]
+                end = np.uint32(end + (known == 0))
+        for place in range(size):
+            slots[np.uint32(first[row, place])] = 0
+    return items, sums

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtl.kernels.places import ascending, places_in
+from mtl.runtime.halo import Pairs
 from mtl.walks.distances import places_of_rows
 from mtl.walks.sparse import Block, Sparse
 from mtl.walks.sparse_rows import pack, unpack
@@ -39,7 +40,7 @@ def test_mixed_rows_are_the_largest_entries_of_the_dense_product(seed, count, wi
 def test_dot_products_match_dense_ones(seed, count, width):
     matrix, dense = random_matrix(seed, count, width)
     others, totals = np.where(matrix.items % 3, matrix.items, -1), np.ones(matrix.items.shape, np.float32)
-    matrix.add_dots(matrix[:], others, 2, totals)
+    matrix.add_dots(matrix[:], Pairs(others, matrix.items), 2, totals)
     assert np.allclose(totals, 1 + 2 * np.take_along_axis(dense @ dense.T, others, axis=1) * (others >= 0))
 
 
