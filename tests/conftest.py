@@ -1,4 +1,5 @@
 import logging
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,3 +24,11 @@ def plain_logging():
 @pytest.fixture
 def shop(tmp_path):
     return Shop(tmp_path)
+
+
+@pytest.fixture
+def bytes_read(monkeypatch):
+    """The size of each read of a stored table in this process."""
+    sizes, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
+    return sizes

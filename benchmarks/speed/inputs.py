@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv, parquet
+from pyarrow import csv
 
 from benchmarks.related.simulated import simulated_pins
 from mtl.kernels.jit import kernel
@@ -47,15 +47,6 @@ class Inputs:
             mean = sample.mean(axis=0)
             axes = np.linalg.eigh(np.cov(sample.T))[1][:, ::-1][:, :width].astype(np.float32)
             np.save(path, np.concatenate([(self._pixels(rows, count) - mean) @ axes for rows in spans(count, 50_000)]))
-        return path
-
-    def parquet(self, count: int, width: int) -> Path:
-        path = self.work / f"features-{count}x{width}.parquet"
-        if not path.exists():
-            vectors = pa.FixedSizeListArray.from_arrays(np.load(self.features(count, width)).ravel(), width)
-            parquet.write_table(
-                pa.table({"id": _ids(np.arange(count)), "vector": vectors}), path, row_group_size=50_000
-            )
         return path
 
     def items(self, count: int) -> Path:

@@ -17,8 +17,7 @@ from mtl.errors import DamagedIndexError
 from mtl.model import Array
 from mtl.runtime.workspace import Workspace
 from mtl.storage.folder import Folder
-from mtl.storage.scratch import SCRATCH, scratch_folder
-from mtl.storage.workspace import StoredWorkspace
+from mtl.storage.scratch import scratch_folder
 
 MAX_PIECE_BYTES = 1 << 26
 COPIES = 6  # of its piece that a task may hold
@@ -50,7 +49,7 @@ class Exchange:
 
     def __init__(self, work: Workspace, resumes: bool = False) -> None:
         """A stage `resumes` if its blocks depend on its arguments alone. It may then have several exchanges."""
-        self.folder = _shared_scratch(work) if resumes else scratch_folder(work)
+        self.folder = scratch_folder(work, resumes)
         self.piece_bytes = min(MAX_PIECE_BYTES, work.runner.budget.task_bytes // COPIES)
         self.allowance = 0 if work.runner.client else 4 * self.piece_bytes
 
@@ -99,14 +98,6 @@ def by_range(splits: Iterable[Split]) -> dict[int, list[Piece]]:
 
 def gather(pieces: Iterable[Piece]) -> pa.Table:
     return pa.concat_tables(piece.read() if isinstance(piece, _Spilled) else piece for piece in pieces)
-
-
-def _shared_scratch(work: Workspace) -> Folder | None:
-    """Pieces are named by their content, so those of an earlier attempt do no harm."""
-    if not isinstance(work, StoredWorkspace):
-        return None
-    work.names.add(SCRATCH)
-    return work.root / work.path / SCRATCH
 
 
 def _ranges_of(keys: pa.ChunkedArray, bounds: pa.Array) -> Array:

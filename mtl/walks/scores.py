@@ -82,6 +82,6 @@ def best(candidates: Block, is_copy: Array) -> tuple[Array, Array]:
     """As many as the initial lists hold, which lead the candidates. Copies come first, and ties keep their order."""
     (items, scores), size = candidates, is_copy.shape[1]
     scores[:, :size][is_copy] = 1
-    keys = -np.minimum(scores, 1)
+    keys = -rounded(np.minimum(scores, 1))
     order = ascending(np.where(items < 0, np.inf, keys), size)
-    return take_places(items, order), rounded(0 - take_places(keys, order))
+    return take_places(items, order), 0 - take_places(keys, order)

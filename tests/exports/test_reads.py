@@ -1,7 +1,5 @@
 """What an export reads when the lists are far larger than the cache."""
 
-import os
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +24,7 @@ TOP = 20
 
 
 @pytest.mark.parametrize(("count", "has_rules"), [(2_000, False), (16_000, False), (16_000, True)])
-def test_the_lists_are_read_a_few_times_at_any_size(count, has_rules, build, tmp_path, monkeypatch):
+def test_the_lists_are_read_a_few_times_at_any_size(count, has_rules, build, tmp_path, monkeypatch, bytes_read):
     monkeypatch.setattr(workspace, "MAX_BLOCK_ROWS", 256)
     monkeypatch.setattr(shuffle, "DIRECT_BYTES", 0)
     monkeypatch.setattr(shuffle, "FAN_IN", 4)
@@ -35,17 +33,16 @@ def test_the_lists_are_read_a_few_times_at_any_size(count, has_rules, build, tmp
     index, runner = mtl.open_index(tmp_path / "index"), Runner(SMALL_CACHE, Progress())
     assert len(set(index.order.positions[:256] // 256)) > count / 512  # a block of input rows lies in most chunks
     expected, size = index.shown(slice(None), TOP), count * 25 * 8
-    sizes, pread = [], os.pread
-    monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
     with using(SMALL_CACHE):
+        bytes_read.clear()
         chunk_cache.clear()
         hand_off(index, Export(path=tmp_path / "related", top=TOP), runner)
-        assert 0 < sum(sizes) < (1.5 + has_rules) * size
-        sizes.clear()
+        assert 0 < sum(bytes_read) < (1.5 + has_rules) * size
+        bytes_read.clear()
         chunk_cache.clear()
         with shown_lists(runner, index, TOP, scored=True) as lists:
             found = list(lists)
-        assert 0 < sum(sizes) < 8 * size
+        assert 0 < sum(bytes_read) < 8 * size
     np.testing.assert_array_equal(np.vstack([block.neighbors for block in found]), expected[0])
     np.testing.assert_array_equal(np.vstack([block.scores for block in found]), expected[1])
 

@@ -33,7 +33,9 @@ def literal_sums(pins, count):
 def test_a_user_counts_once_and_a_pair_needs_enough_users(count, size, min_users, shared_boards, seed):
     rng = np.random.default_rng(seed)
     item, board = rng.integers(count, size=size), rng.integers(12, size=size)
-    pins = pins_of(item, board, rng.integers(5, size=size) if shared_boards else board // 2, rng.uniform(1, 3, size))
+    pins = pins_of(
+        item, board, rng.integers(5, size=size) if shared_boards else board // 2, rng.integers(8, 24, size) / 8
+    )
     (mates, values), (users, sums) = mates_of(pins, count, min_users), literal_sums(pins, count)
     np.fill_diagonal(users, 0)
     for item, row in enumerate(mates):

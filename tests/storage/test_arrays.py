@@ -1,6 +1,5 @@
 """Stored tables against NumPy and against Zarr's own reader, and what reading them costs."""
 
-import os
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -31,13 +30,6 @@ def stored(folder, values, block):
     [table] = workspace(folder).fill(lambda rows: (values[rows],), len(values), block, values=column)
     chunk_cache.clear()
     return table
-
-
-@pytest.fixture
-def bytes_read(monkeypatch):
-    sizes, pread = [], os.pread
-    monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
-    return sizes
 
 
 @given(
