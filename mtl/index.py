@@ -14,7 +14,7 @@ from mtl.errors import InputError
 from mtl.model import Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
-from mtl.storage.views import InputOrderView
+from mtl.storage.views import InputOrderView, held, picked
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -94,12 +94,18 @@ class Index:
 
     def row(self, item_id: str) -> int:
         """The input row of an id."""
-        ids, order, wanted = self.catalogue.ids, self.catalogue.id_order, str(item_id)
+        (ids, order), wanted = self._directory, str(item_id)
         place = bisect_left(range(len(ids)), wanted, key=lambda place: ids[int(order[place : place + 1][0])])
         if place == len(ids) or ids[row := int(order[place : place + 1][0])] != wanted:
             near = int(order[min(place, len(ids) - 1) : place + 1][0])
             raise UnknownItemError(f"{self.store.root}: has no item {wanted!r}; its ids look like {ids[near]!r}")
         return row
+
+    @cached_property
+    def _directory(self) -> tuple[Texts, Table]:
+        """The ids and their order, which every query consults dozens of times."""
+        ids = self.catalogue.ids
+        return Texts(held(ids.data), held(ids.offsets)), held(self.catalogue.id_order)
 
     def title(self, item_id: str) -> str:
         """An item's title, or "" if it has none."""
@@ -140,7 +146,7 @@ class Index:
     def named(self, neighbors: Array, scores: Array) -> list[tuple[str, float]]:
         """One row of `shown` or `search` as ids and scores."""
         pairs = zip(neighbors.tolist(), scores.tolist(), strict=True)
-        return [(self.catalogue.ids[row], score) for row, score in pairs if row >= 0]
+        return [(self._directory[0][row], score) for row, score in pairs if row >= 0]
 
     def shown(self, rows: slice | Array, top: int) -> tuple[Array, Array]:
         """What `query` gives, for many input rows: min(top, L - 1) columns, padded with -1 and NaN."""
@@ -179,10 +185,9 @@ class Index:
         given = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
         size = None if self.shelves else max(top, self.neighbors.shape[1])
         lists = rank_new_items(self.built, self.spaces, given, self.config, size)
-        found = self.order.rows.take(lists.neighbors[:], axis=0), lists.scores[:]
-        if self.shelves is None:
-            found = found[0][:, :top], found[1][:, :top]
-        else:
+        needed = None if self.shelves else top
+        found = picked(self.order.rows, lists.neighbors[:][:, :needed]), lists.scores[:][:, :needed]
+        if self.shelves:
             found = self.shelves.of_new(given, found, top, scope)
         return list(map(self.named, *found)) if ids else found
 

@@ -16,9 +16,10 @@ from dask.task_spec import DataNode, Task
 from mtl.config import Cluster
 from mtl.runtime import code
 from mtl.runtime.budget import on_threads, thread_budget
-from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, using
+from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, trim_heap, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
+from mtl.storage import chunk_cache
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -30,6 +31,9 @@ MANY_TASKS = 64  # fewer that share an input would all be sent to the worker tha
 
 def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     limit_threads()
+    if budget.lent:
+        chunk_cache.clear()
+        trim_heap()
     with using(budget):
         return task(*arguments, **options)
 

@@ -26,7 +26,9 @@ def arrange(work: Workspace, space: Space, rows: Array, real: int, seed: int) ->
     sample = rows[np.sort(np.random.default_rng(seed).choice(real, drawn, replace=False))]
     with work.runner.large_tasks():
         centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
-    assigned = work.fill(partial(_assign, space, centroids), len(rows), cell=Column(np.uint16, 2))[0][:][rows[:real]]
+    gaps = nearest(centroids[:], Searchable(Space(centroids[:], space.metric), cells), min(2, cells))[1][:, -1]
+    assign = partial(_assign, space, centroids, _is_single(space, gaps))
+    assigned = work.fill(assign, len(rows), cell=Column(np.uint16, 2))[0][:][rows[:real]]
     starts = work.put("starts", np.r_[0, np.bincount(assigned[:, 0], minlength=cells).cumsum()])
     return np.r_[rows[np.lexsort(assigned.T[::-1])], rows[real:]], centroids, starts
 
@@ -71,10 +73,16 @@ def _tour(points: Array) -> Array:
     return np.concatenate([half[_tour(points[half])] for half in halves])
 
 
-def _assign(space: Space, centroids: Table, rows: slice) -> tuple[Array]:
+def _is_single(space: Space, near: Array) -> bool:
+    """Whether float32 tells neighbours at these distances apart."""
+    least = SINGLE_COSINE if space.metric == "cosine" else SINGLE_DISTANCE
+    return bool(space.values.dtype == np.float32 and ((near > least) | (near == 0)).mean() > TARGET_RECALL)
+
+
+def _assign(space: Space, centroids: Table, is_single: bool, rows: slice) -> tuple[Array]:
     """Each row's cell, and the next nearest: rows on one side of a cell have most of their neighbours in common."""
     points = prepared(space.values[rows], space.metric)
-    return (nearest_cells(points, centroids, space.metric, min(2, len(centroids)))[:, [0, -1]],)
+    return (nearest_cells(points, centroids, space.metric, min(2, len(centroids)), is_single)[:, [0, -1]],)
 
 
 def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, size: int, seed: int) -> Cells:
@@ -84,8 +92,6 @@ def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, si
     blocks = (sample[block] for block in spans(len(sample), max(SAMPLE_BLOCK, len(sample) // work.runner.slots)))
     parts = work.map(partial(_probes_needed, items, centroids, starts, size), blocks)
     needed, near = map(np.concatenate, zip(*parts, strict=True))
-    least = SINGLE_COSINE if items.space.metric == "cosine" else SINGLE_DISTANCE
-    single = items.space.values.dtype == np.float32 and ((near > least) | (near == 0)).mean() > TARGET_RECALL
     cap = min(len(centroids), max(1, max(MAX_CANDIDATES, 50 * size) * len(centroids) // count))
     probes = min(cap, int(np.quantile(needed[::2], TARGET_RECALL + RECALL_MARGIN, method="higher")))
     measured = needed[len(needed) > 1 :: 2]
@@ -94,7 +100,7 @@ def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, si
     say = log.info if recall >= TARGET_RECALL else log.warning
     advice = "" if recall >= TARGET_RECALL else '; that is the cap on effort, and neighbors.search = "exact" has none'
     say("approximate search: %d of %d cells, recall %.3f on a sample%s", probes, len(centroids), recall, advice)
-    return Cells(centroids, starts, probes, recall, bool(single))
+    return Cells(centroids, starts, probes, recall, _is_single(items.space, near))
 
 
 def _probes_needed(items: Searchable, centroids: Table, starts: Table, size: int, sample: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """All pairwise distances, blockwise: each chunk of queries meets each panel of items, and keeps its nearest."""
 
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ def exact_lists(work: Workspace, space: Space, size: int, real: int) -> Nearest:
     pairs = queries, "id", panels, "jd", da.arange(real, chunks=panel_rows), "j"
     shortlists = da.blockwise(work.runner.task(partial(_shortlists, space.metric, size)), "ij", *pairs, **RECORDS)
     merged = da.reduction(shortlists, _alone, _merged, axis=1, keepdims=True, dtype=object, concatenate=False)
-    finish = work.runner.task(partial(finished, metric=space.metric, real=real, count=count))
+    finish = work.runner.task(partial(_finished, space.metric, real, count))
     lists = da.blockwise(finish, "ij", merged, "ij", da.arange(count, chunks=rows), "i", **RECORDS)
     return Nearest(*work.store(lists, neighbors=Column(np.int32, size), distances=Column(np.float32, size)))
 
@@ -41,3 +42,8 @@ def _alone(lists: Shortlists, **_: Any) -> Shortlists:
 
 def _merged(parts: Any, computing_meta: bool = False, **_: Any) -> Shortlists:
     return parts if computing_meta or isinstance(parts, Shortlists) else Shortlists.merged(parts)
+
+
+def _finished(metric: str, real: int, count: int, lists: Shortlists, own: Array) -> tuple[Array, Array]:
+    """From a copy, since Dask may hand the same shortlists to a task again."""
+    return finished(deepcopy(lists), own, metric, real, count)

@@ -34,7 +34,7 @@ class Searchable:
 def nearest(queries: Array, items: Searchable, size: int, own: Array | None = None) -> tuple[Array, Array]:
     """Positions and float64 distances of each query's `size` nearest. `own` are stored queries' own positions."""
     own, space, cells = np.full(len(queries), -1) if own is None else own, items.space, items.cells
-    query_bytes = (4 if items.is_single else 16) * queries.shape[1] + 16 * Shortlists.capacity(size) + 12 * size
+    query_bytes = (4 if items.is_single else 16) * queries.shape[1] + 16 * Shortlists.capacity(size) + 4 * size
     query_bytes += 20 * cells.probes if cells else 0
     if len(queries) > 1 and (turns := -(-len(queries) * query_bytes // task_bytes())) > 1:
         parts = [nearest(queries[s], items, size, own[s]) for s in spans(len(queries), -(-len(queries) // turns))]

@@ -103,16 +103,18 @@ def _note(distances: Any, member: int, chosen: Array, first: int, bounds: Array,
 
 @kernel
 def finish(values: Array, tags: Array, counts: Array, own: Array, size: int) -> tuple[Array, Array]:
-    """Sorted positions and distances. A query whose `own` position is not -1 comes first in its list."""
-    neighbors, distances = np.zeros((len(own), size), np.int32), np.zeros((len(own), size))
+    """Sorted positions and distances, which overwrite `values`. A query whose `own` position is not -1 comes first."""
+    neighbors, distances = np.zeros((len(own), size), np.int32), np.empty(size)
     scratch = new_scratch(values.shape[1])
     for query in range(len(own)):
         count, _ = thin(values[query], tags[query], counts[query], size, scratch) if counts[query] else (0, 0.0)
         sort_smallest(values[query], tags[query], count, size, scratch)
-        neighbors[query, 0], place = own[query], int(own[query] >= 0)
+        neighbors[query, 0], place, distances[:] = own[query], int(own[query] >= 0), 0
         for entry in range(min(size, counts[query])):
             position = tags[query, entry] & 0xFFFFFFFF
             if position != own[query] and place < size:
-                neighbors[query, place], distances[query, place] = position, values[query, entry]
+                neighbors[query, place], distances[place] = position, values[query, entry]
                 place += 1
-    return neighbors, distances
+        for place in range(size):
+            values[query, place] = distances[place]
+    return neighbors, values[:, :size]

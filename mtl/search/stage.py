@@ -73,7 +73,9 @@ def neighbors_of_new(searched: Searched, features: Array, shared: Order, size: i
     cells, ties = searched.cells, None if searched.by_lots else rows
     items = Searchable(space, len(rows) - searched.placeholders, cells, ties, bool(cells and cells.single))
     neighbors, distances = nearest(prepared(features, space.metric), items, size)
-    return Nearest(shared.positions[:][rows[:][neighbors]], distances.astype(np.float32))
+    if shared is not searched.order:
+        neighbors = looked_up(shared.positions, looked_up(rows, neighbors))
+    return Nearest(neighbors, distances.astype(np.float32))
 
 
 def rank_by_distance(work: Workspace, nearest: Nearest) -> Lists:

@@ -16,9 +16,10 @@ from mtl.errors import DamagedIndexError
 from mtl.model import Array, row_bytes
 from mtl.storage import chunk_cache
 from mtl.storage.folder import Folder
-from mtl.storage.shards import Layout
+from mtl.storage.shards import Layout, decode_page
 
 HASH_BYTES = 8
+FEW_PAGES = 32
 REMOTE_GAP_PAGES = 8  # reading so many pages in between is cheaper than another request
 
 
@@ -118,9 +119,7 @@ class StoredTable:
         with self._checking(number):
             if self.page_rows:
                 [shard] = self._read(number, [(0, None)])
-                return self._layout.decode(shard, 0, self._layout.entries(shard, self._key(number)[2]), check_only)[
-                    :rows
-                ]
+                return self._layout.decode(shard, self._key(number)[2], check_only)[:rows]
             values = self._zarr()[number * self.chunk_rows : number * self.chunk_rows + rows]
             if chunk_hash(values) != self._key(number)[2]:
                 raise ValueError("altered chunk")
@@ -129,20 +128,34 @@ class StoredTable:
     def _pages(self, number: int, pages: list[int]) -> Array:
         """Some ascending pages of a chunk, one after the other."""
         key = self._key(number)
-        found = {page: chunk_cache.get((key, page)) for page in pages}
-        if missing := [page for page, values in found.items() if values is None]:
-            gap = 1 if self.root.is_local else REMOTE_GAP_PAGES
-            cuts = [place for place in range(1, len(missing)) if missing[place] - missing[place - 1] > gap]
-            runs = [missing[low:high] for low, high in pairwise([0, *cuts, len(missing)])]
-            with self._checking(number):
-                entries = chunk_cache.cached((key, "entries"), partial(self._entries, number))
-                ranges = [(int(entries[run[0], 0]), int(entries[run[-1], 1])) for run in runs]
-                for run, (start, _), content in zip(runs, ranges, self._read(number, ranges), strict=True):
-                    for page in run:
-                        found[page] = values = self._layout.decode(content, start, entries[page : page + 1])
-                        chunk_cache.put((key, page), values)
-        parts: list[Any] = list(found.values())
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        found = chunk_cache.get_many([(key, page) for page in pages])
+        if len(pages) == 1 and found[0] is not None:
+            return found[0]
+        values, missing = np.empty((len(pages), *self._layout.page_shape), self.dtype), {}
+        for place, (page, known) in enumerate(zip(pages, found, strict=True)):
+            if known is None:
+                missing[page] = values[place]
+            else:
+                values[place] = known
+        if missing:
+            self._read_pages(number, missing)
+        # Many pages of a table that outgrows the cache would only push out what is asked for again.
+        if len(missing) <= FEW_PAGES or chunk_cache.could_hold(len(self) * row_bytes(self)):
+            for page, decoded in missing.items():
+                chunk_cache.put((key, page), decoded.copy())
+        return values.reshape(-1, *self.shape[1:])
+
+    def _read_pages(self, number: int, into: dict[int, Array]) -> None:
+        pages, gap = list(into), 1 if self.root.is_local else REMOTE_GAP_PAGES
+        cuts = [0, *(place for place in range(1, len(pages)) if pages[place] - pages[place - 1] > gap), len(pages)]
+        with self._checking(number):
+            entries = chunk_cache.cached((self._key(number), "entries"), partial(self._entries, number))
+            wanted = entries[pages].tolist()
+            ranges = [(wanted[low][0], wanted[high - 1][1]) for low, high in pairwise(cuts)]
+            for (low, high), content in zip(pairwise(cuts), self._read(number, ranges), strict=True):
+                view = memoryview(content)
+                for place in range(low, high):
+                    decode_page(view, wanted[low][0], wanted[place], into[pages[place]])
 
     def _entries(self, number: int) -> Array:
         return self._layout.entries(self._read(number, [(0, self._layout.header_bytes)])[0], self._key(number)[2])

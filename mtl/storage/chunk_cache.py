@@ -1,7 +1,7 @@
 """The chunks and pages that this process read last, within its share of the worker's memory."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 from cachetools import LRUCache
 
@@ -21,6 +21,11 @@ def get(key: Hashable) -> Array | None:
         return _chunks.get(key)
 
 
+def get_many(keys: Iterable[Hashable]) -> list[Array | None]:
+    with _lock:
+        return [_chunks.get(key) for key in keys]
+
+
 def put(key: Hashable, chunk: Array) -> None:
     global _chunks
     with _lock:
@@ -36,9 +41,13 @@ def cached(key: Hashable, read: Callable[[], Array]) -> Array:
     return chunk
 
 
+def could_hold(table_bytes: int) -> bool:
+    return table_bytes <= current_budget.get().cache_bytes
+
+
 def has_room_for(table_bytes: int) -> bool:
     """Whether a table is small enough to keep whole beside several others."""
-    return 16 * table_bytes <= current_budget.get().cache_bytes
+    return could_hold(16 * table_bytes)
 
 
 def clear() -> None:

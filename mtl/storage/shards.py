@@ -59,13 +59,20 @@ class Layout:
         starts, sizes, hashes = words[: 2 * self.pages : 2], words[1 : 2 * self.pages : 2], words[2 * self.pages :]
         return np.column_stack([starts, starts + sizes, hashes])[starts != _ABSENT]
 
-    def decode(self, content: bytes, first_byte: int, entries: Array, check_only: bool = False) -> Array:
-        """Some pages, one after the other, from the part of a shard that begins at `first_byte`."""
-        pages, view = np.empty((len(entries) * (not check_only), *self.page_shape), self.dtype), memoryview(content)
-        for number, (start, stop, digest) in enumerate(entries.tolist()):
-            page = view[start - first_byte : stop - first_byte]
-            if xxh3_64_intdigest(page) != digest:
-                raise ValueError("altered page")
-            if pages.size:
-                blosc.decompress(page, pages[number])
+    def decode(self, shard: bytes, digest: bytes, check_only: bool = False) -> Array:
+        """All of a shard's pages, one after the other."""
+        entries, view = self.entries(shard, digest).tolist(), memoryview(shard)
+        pages = np.empty((len(entries) * (not check_only), *self.page_shape), self.dtype)
+        for number, entry in enumerate(entries):
+            decode_page(view, 0, entry, pages[number] if pages.size else None)
         return pages.reshape(len(pages) * self.page_shape[0], *self.page_shape[1:])
+
+
+def decode_page(content: memoryview, first_byte: int, entry: list[int], into: Array | None) -> None:
+    """From the part of a shard that begins at `first_byte`. Without `into`, the page is only checked."""
+    start, stop, digest = entry
+    page = content[start - first_byte : stop - first_byte]
+    if xxh3_64_intdigest(page) != digest:
+        raise ValueError("altered page")
+    if into is not None:
+        blosc.decompress(page, into)

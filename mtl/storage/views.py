@@ -10,10 +10,16 @@ from mtl.storage import chunk_cache
 from mtl.storage.arrays import StoredTable
 
 
-def picked(table: Table, rows: Any) -> Array:
-    """`table[:][rows]` for a vector. That is the quickest while it stays cached, but a large one is not read whole."""
-    if not isinstance(table, StoredTable) or chunk_cache.has_room_for(len(table) * table.dtype.itemsize):
-        return table[:][rows]
+def held(vector: Table) -> Table:
+    """In memory, where that is the quickest. A large one is not read whole."""
+    is_large = isinstance(vector, StoredTable) and not chunk_cache.has_room_for(len(vector) * vector.dtype.itemsize)
+    return vector if is_large else vector[:]
+
+
+def picked(vector: Table, rows: Any) -> Array:
+    """`vector[:][rows]`."""
+    if isinstance(table := held(vector), np.ndarray):
+        return table[rows]
     if isinstance(rows, slice):
         return table[rows]
     rows = np.asarray(rows)
