@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import mtl
-from benchmarks.speed import interfaces, large, scale, serving, small
+from benchmarks.speed import interfaces, large, lookups, scale, serving, small
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.measure import GRAPH, Bench, Row
 
@@ -21,8 +21,8 @@ def embedding(bench: Bench) -> Iterator[Row]:
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
-        *(small.udlf, small.seventy_thousand, embedding, large.million, large.reindex, large.wide, large.workers),
-        *(large.scheduler, interfaces.interfaces, interfaces.hard_shapes, serving.serving),
+        *(small.udlf, small.seventy_thousand, embedding, large.million, lookups.lookups, large.reindex, large.wide),
+        *(large.workers, large.scheduler, interfaces.interfaces, interfaces.hard_shapes, serving.serving),
         *(scale.small_workers, scale.noise, scale.five_million, scale.object_store),
     )
 }

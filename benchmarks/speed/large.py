@@ -8,9 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, mtl, within
+from benchmarks.speed.measure import GRAPH, Bench, Row, local_cluster, median_seconds, within
 from benchmarks.speed.peers import faiss_ivf
-from mtl import open_index
 from mtl.config import Cluster
 from mtl.runtime.runner import open_runner
 
@@ -29,24 +28,6 @@ def million(bench: Bench) -> Iterator[Row]:
         yield outcome.by_stage()
         small = bench.build(f"tenth-{method}", *tenth, *METHODS[method])
         yield within("... after the search", outcome.after_search, "100,000:", small.after_search, 13)
-    seconds = median_seconds(partial(mtl, "query", bench.index("million-auto"), "item-777777"))
-    yield Row("`mtl query` on the million, a new process", f"{seconds:.2f} s", "0.5 s", seconds < 0.5)
-    yield from _at_random(bench, "million-auto")
-
-
-def _at_random(bench: Bench, name: str) -> Iterator[Row]:
-    """Queries that no cache has seen, and the size of the index."""
-    index, rng, path = open_index(bench.index(name)), np.random.default_rng(0), bench.inputs.features(MILLION)
-    new = np.load(path)[rng.integers(MILLION, size=2100)] + np.float32(0.1)
-    ids, single, batches = iter(rng.integers(MILLION, size=1002)), iter(new[:100, None]), iter(np.split(new[100:], 2))
-    for work, seconds, target in (
-        ("`index.query`, a random id", median_seconds(lambda: index.query(f"item-{next(ids)}"), 1001), 0.3),
-        ("`index.search`, one new item", median_seconds(lambda: index.search(next(single)), 99), 10),
-        ("... each of 1,000", median_seconds(lambda: index.search(next(batches)), 1) / 1000, 1),
-    ):
-        yield Row(work, f"{1000 * seconds:.2f} ms", f"{target} ms", 1000 * seconds < target)
-    size = (index.store.root.size() - path.stat().st_size) / MILLION / 1000
-    yield Row("the index, beside the features", f"{size:.2f} KB an item", "3 KB", size < 3)
 
 
 def reindex(bench: Bench) -> Iterator[Row]:
