@@ -50,22 +50,27 @@ def wide(bench: Bench) -> Iterator[Row]:
 
 
 def workers(bench: Bench) -> Iterator[Row]:
-    """The best of three runs, on workers that the first has warmed."""
+    """A whole run, workers' start included; then the better of two small ones, on workers that the first has warmed."""
+    one, two = (bench.build("workers", *bench.inputs.with_pins(MILLION), f"--workers={count}") for count in (1, 2))
+    yield _speed_up("the default, 1,000,000 x 32 with pins", (one.seconds, one.cpu), (two.seconds, two.cpu))
     runs: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
     for count in (1, 2):
         with local_cluster(count) as client:
             given = "--features", bench.inputs.features(200_000), "--scheduler", client.scheduler.address
-            for (method, flags), _ in product(METHODS.items(), range(3)):
+            for (method, flags), _ in product(METHODS.items(), range(2)):
                 bench.done.clear()
                 before = sum(client.run(time.process_time).values())
                 stages = bench.build("workers", *given, *flags, "--set=cluster.memory=2GB").stages
                 cpu = sum(client.run(time.process_time).values()) - before
                 runs[method, count].append((sum(stages.get(name, 0) for name in BLOCKWISE), cpu))
     for method in METHODS:
-        (one, one_cpu), (two, two_cpu) = min(runs[method, 1]), min(runs[method, 2])
-        work = f"`{method}`, blockwise stages on two workers against one, n = 200,000"
-        measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**; CPU {two_cpu:.3g} s against {one_cpu:.3g} s"
-        yield Row(work, measured, "1.8x", one >= 1.8 * two)
+        yield _speed_up(f"`{method}`, blockwise stages, n = 200,000", min(runs[method, 1]), min(runs[method, 2]))
+
+
+def _speed_up(work: str, on_one: tuple[float, float], on_two: tuple[float, float]) -> Row:
+    (one, one_cpu), (two, two_cpu) = on_one, on_two
+    measured = f"{two:.3g} s against {one:.3g} s: **{one / two:.2f}x**; CPU {two_cpu:.3g} s against {one_cpu:.3g} s"
+    return Row(f"{work}, on two workers against one", measured, "1.8x", one >= 1.8 * two)
 
 
 def scheduler(bench: Bench) -> Iterator[Row]:

@@ -28,6 +28,11 @@ class Block(NamedTuple):
     def only(self, which: slice | Array) -> "Block":
         return Block(self.rows[which], self.neighbors[which], self.scores[which])
 
+    def named(self) -> Array:
+        """All its rows and neighbours, ascending."""
+        rows = np.append(self.rows, self.neighbors)
+        return np.unique(rows[rows >= 0])
+
 
 @dataclass(frozen=True)
 class ShownLists:

@@ -13,8 +13,9 @@ import pyarrow.csv
 from pyarrow.parquet import ParquetWriter, read_schema
 
 from mtl.exports.blocks import Block, ShownLists, blocks_of, shown_at
+from mtl.exports.ids import texts_at
 from mtl.index import Index
-from mtl.inputs.texts import from_texts, texts_at
+from mtl.inputs.texts import from_texts
 from mtl.model import Texts
 from mtl.serving.table import PAIRS, pairs
 from mtl.storage import chunk_cache
@@ -30,10 +31,10 @@ def write_parquet(stream: IO[bytes], index: Index, lists: ShownLists) -> None:
     _write_pairs(stream, from_texts(index.catalogue.ids), lists)
 
 
-def parquet_part(index: Index, width: int, positions: slice) -> tuple[bytes, int]:
+def parquet_part(index: Index, ids: Texts, width: int, positions: slice) -> tuple[bytes, int]:
     """A whole file for a range of the stored order, and its rows. Within it, items come in input order."""
     with SpooledTemporaryFile(SPOOLED_BYTES) as sink:  # a large file is not held while it is being made
-        rows = _write_part(sink, index.catalogue.ids, shown_at(index, width, positions))
+        rows = _write_part(sink, ids, shown_at(index, width, positions))
         sink.seek(0)
         return sink.read(), rows
 
@@ -48,11 +49,10 @@ def _with_ids(ids: Texts, block: Block) -> tuple[pa.ChunkedArray, Block]:
     """Ids, and the block with places among them. Unless all stay cached, they are only those that it names."""
     if chunk_cache.has_room_for(len(ids.data) + 8 * len(ids)):
         return from_texts(ids), block
-    rows = np.append(block.rows, block.neighbors)
-    named = np.unique(rows[rows >= 0])
+    rows, named = np.append(block.rows, block.neighbors), block.named()
     own, others = np.split(pc.index_in(rows, pa.array(named)).fill_null(-1).to_numpy(), [len(block.rows)])
     pa.default_memory_pool().release_unused()
-    return texts_at(ids, named), Block(own, others.reshape(block.neighbors.shape), block.scores)
+    return from_texts(texts_at(ids, named)), Block(own, others.reshape(block.neighbors.shape), block.scores)
 
 
 def _write_pairs(stream: IO[bytes], ids: pa.ChunkedArray, blocks: Iterable[Block]) -> None:

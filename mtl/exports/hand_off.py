@@ -3,17 +3,18 @@
 import hashlib
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
 from mtl.config import Export
 from mtl.errors import DamagedIndexError, InputError, redact
-from mtl.exports.blocks import list_width
+from mtl.exports.blocks import list_width, shown_at
+from mtl.exports.ids import delivered_ids
 from mtl.exports.targets import canonical
 from mtl.index import Index
-from mtl.model import spans
+from mtl.model import Array, Texts, spans
 from mtl.runtime.on_client import on_client, workers_can
 from mtl.runtime.runner import Runner, thread_runner
 from mtl.runtime.workspace import Workspace
@@ -21,6 +22,7 @@ from mtl.storage import records
 from mtl.storage.atomic import is_temporary
 from mtl.storage.folder import Folder
 from mtl.storage.versions import IndexStore
+from mtl.storage.workspace import SCRATCH, StoredWorkspace
 
 FORMAT = "mtl-export-1"
 MANIFEST = "manifest.json"
@@ -67,12 +69,16 @@ def prune_hand_off(export: Export, index_root: Folder, kept_versions: Collection
     for name in root.names():
         if (found := VERSION_FOLDER.fullmatch(name)) and int(found[1]) not in kept_versions and name != live["folder"]:
             folder = root / name
-            ours = (file for file in folder.names() if file == RECEIPT or PART.fullmatch(file) or is_temporary(file))
+            ours = (file for file in folder.names() if file in (RECEIPT, SCRATCH) or _is_part(file))
             failures += folder.remove(*ours)
             fs, path = folder.locate()
             with suppress(OSError):  # it holds something else, or the store has no folders
                 fs.rmdir(path)
     return failures
+
+
+def _is_part(file: str) -> bool:
+    return bool(PART.fullmatch(file)) or is_temporary(file)
 
 
 def _live_manifest(root: Folder, index_root: Folder) -> dict[str, Any] | None:
@@ -121,11 +127,14 @@ def _is_intact(root: Folder, part: dict[str, Any]) -> bool:
 
 def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
     folder, width = root / name, list_width(index, top)
-    ranges = list(enumerate(spans(len(index), max(1, PART_ENTRIES // max(width, 1)))))
+    size, opened = max(1, PART_ENTRIES // max(width, 1)), partial(_opened, index.store, index.version)
     # Workers write only if they reach this very folder, and not one of their own with the same path.
     folder.write(RECEIPT, begun := {"begun": time.time_ns()}, durable=False)
     with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
-        parts = work.map(partial(_write_part, index.store, index.version, root, name, width), ranges)
+        scratch = StoredWorkspace(work.runner, root, name)
+        ids = delivered_ids(scratch, index.catalogue.ids, partial(_named, opened, width), size)
+        parts = work.map(partial(_write_part, opened, ids, root, name, width), enumerate(spans(len(index), size)))
+        scratch.clear_scratch()
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
@@ -133,12 +142,25 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
     return manifest
 
 
+def _opened(store: IndexStore, version: int) -> Index:
+    return Index(store, store.manifest(version))
+
+
+def _named(opened: Callable[[], Index], width: int, positions: slice) -> Array:
+    return shown_at(opened(), width, positions).named()
+
+
 def _write_part(
-    store: IndexStore, version: int, root: Folder, name: str, width: int, part: tuple[int, slice]
+    opened: Callable[[], Index],
+    ids: Callable[[slice], Texts],
+    root: Folder,
+    name: str,
+    width: int,
+    part: tuple[int, slice],
 ) -> dict[str, Any]:
     from mtl.exports.formats import parquet_part  # Arrow, which a run on arrays does not need
 
-    content, rows = parquet_part(Index(store, store.manifest(version)), width, part[1])
+    content, rows = parquet_part(opened(), ids(part[1]), width, part[1])
     root.write_bytes(path := f"{name}/part-{part[0]:05}.parquet", content)
     return {"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)}
 

@@ -183,5 +183,10 @@ def prefetch_row(typing: Any, array: Any, row: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+@_instruction
+def set_bits(typing: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 lowest_bit: Any = numbers.trailing_zeros
 leading_zeros: Any = numbers.leading_zeros

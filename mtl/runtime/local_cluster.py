@@ -12,7 +12,6 @@ from distributed import LocalCluster, Nanny, Security
 
 from mtl.config import Cluster
 from mtl.runtime.budget import machine_bytes
-from mtl.runtime.memory import Budget
 
 # Ctrl-C reaches every process of the terminal, and each would print a traceback.
 IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
@@ -42,11 +41,6 @@ class _Nanny(Nanny):
 def local_cluster(cluster: Cluster) -> Iterator[LocalCluster]:
     # Tasks keep little in Dask, so a worker that paused to spill would never wake.
     settings: dict[str, Any] = {f"distributed.worker.memory.{step}": False for step in ("spill", "pause")}
-    spawned = "distributed.nanny.pre-spawn-environ"
-    memory = int(cluster.memory or machine_bytes())
-    # Dask has glibc give freed memory back at once, and faulting it in again costs a tenth of a job.
-    kept = min(2**25, Budget(memory, 1).task_bytes // 20)
-    settings[spawned] = dask.config.get(spawned) | {"MALLOC_MMAP_THRESHOLD_": kept, "MALLOC_TRIM_THRESHOLD_": 2 * kept}
     security = Security()
     with (
         dask.config.set(settings),
@@ -55,7 +49,7 @@ def local_cluster(cluster: Cluster) -> Iterator[LocalCluster]:
             threads_per_worker=1,
             worker_class=_Nanny,
             preload=[IGNORE_INTERRUPTS],
-            memory_limit=memory,
+            memory_limit=int(cluster.memory or machine_bytes()),
             host="127.0.0.1",
             protocol="tls://" if security.require_encryption else "tcp://",
             security=security,

@@ -1,8 +1,7 @@
 """How a worker's memory is shared between its tasks and the chunks that it keeps."""
 
-import ctypes
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
@@ -65,9 +64,3 @@ def require(size: int) -> None:
         raise OverBudgetError(
             f"a task needs {size / 1e6:,.0f} MB and may use {task_bytes() / 1e6:,.0f} MB", "raise cluster.memory"
         )
-
-
-def trim_heap() -> None:
-    """glibc keeps what a cache freed, and takes large arrays from elsewhere."""
-    with suppress(AttributeError):  # another C library
-        ctypes.pythonapi.malloc_trim(0)

@@ -14,9 +14,9 @@ from dask.core import flatten
 from dask.task_spec import DataNode, Task
 
 from mtl.config import Cluster
-from mtl.runtime import code
+from mtl.runtime import code, heap
 from mtl.runtime.budget import on_threads, thread_budget
-from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, trim_heap, using
+from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
 from mtl.storage import chunk_cache
@@ -33,16 +33,19 @@ def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **op
     limit_threads()
     if budget.lent:
         chunk_cache.clear()
-        trim_heap()
+        heap.trim()
     with using(budget):
         return task(*arguments, **options)
 
 
-def _run_on_worker(expected: dict[str, str], task: Callable[..., Result], /, *arguments: Any, **options: Any) -> Result:
+def _run_on_worker(
+    expected: dict[str, str], budget: Budget, task: Callable[..., Result], /, *arguments: Any, **options: Any
+) -> Result:
     """Only on matching code, since a worker may join at any time."""
     code.require_same(expected, code.on_workers(), f"a worker on {platform.node()}")
+    heap.keep_some(budget)
     try:
-        return task(*arguments, **options)
+        return _run_task(budget, task, *arguments, **options)
     finally:
         if release := getattr(sys.modules.get("pyarrow"), "default_memory_pool", None):
             release().release_unused()  # Arrow would keep what this thread freed, and Dask counts that
@@ -71,8 +74,8 @@ class Runner:
 
     def task(self, function: Callable[..., Result]) -> Callable[..., Result]:
         """The function as it must run on a worker: on one thread, within the memory budget."""
-        task = partial(_run_task, self.budget, function)
-        return partial(_run_on_worker, code.on_workers(), task) if self.client else task
+        run = partial(_run_on_worker, code.on_workers()) if self.client else _run_task
+        return partial(run, self.budget, function)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""

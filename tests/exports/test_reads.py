@@ -11,8 +11,7 @@ from mtl.config import Export
 from mtl.exports.blocks import shown_lists
 from mtl.exports.formats import parquet_part
 from mtl.exports.hand_off import hand_off
-from mtl.inputs import texts
-from mtl.runtime import shuffle, workspace
+from mtl.runtime import delivery, halo, shuffle, workspace
 from mtl.runtime.memory import PROCESS_BYTES, Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.runner import Runner
@@ -51,7 +50,7 @@ def test_a_part_is_the_same_when_no_vector_may_be_read_whole(build, tmp_path, mo
     count = 2_000
     build(count, search="approximate", eligible=np.arange(count) % 3 > 0, group=np.arange(count) // 2)
     index = mtl.open_index(tmp_path / "index")
-    expected, last = parquet_part(index, TOP, slice(300, 400)), index.neighbors[[-1, 0], :3]
+    expected, last = parquet_part(index, index.catalogue.ids, TOP, slice(300, 400)), index.neighbors[[-1, 0], :3]
     table, ids = index.to_arrow(TOP), [index.ids[row] for row in index.order.rows[300:400]]
     assert pq.read_table(pa.BufferReader(expected[0])) == table.filter(pc.is_in(table["item"], pa.array(ids)))
     read = StoredTable.__getitem__
@@ -61,7 +60,23 @@ def test_a_part_is_the_same_when_no_vector_may_be_read_whole(build, tmp_path, mo
         return read(table, rows)
 
     monkeypatch.setattr(chunk_cache, "has_room_for", lambda size: False)
-    monkeypatch.setattr(texts, "SLICE_BYTES", 100)
+    monkeypatch.setattr(halo, "WINDOW_ROWS", 100)
     monkeypatch.setattr(StoredTable, "__getitem__", only_some)
-    assert parquet_part(index, TOP, slice(300, 400)) == expected
+    assert parquet_part(index, index.catalogue.ids, TOP, slice(300, 400)) == expected
     np.testing.assert_array_equal(index.neighbors[[-1, 0], :3], last)
+
+
+@pytest.mark.parametrize("has_rules", [False, True])
+def test_ids_that_outgrow_the_cache_are_delivered_to_the_parts(has_rules, build, tmp_path, monkeypatch):
+    monkeypatch.setattr("mtl.exports.hand_off.PART_ENTRIES", 1024)
+    index = build(9_000, search="approximate", **{"eligible": np.arange(9_000) % 3 > 0} if has_rules else {})
+    answered, answer = set(), delivery._answer
+    monkeypatch.setattr(delivery, "_answer", lambda *given: answered.add(given[0][0].path) or answer(*given))
+    hand_off(index, Export(path=tmp_path / "cached", top=2))
+    assert not answered
+    hand_off(index, Export(path=tmp_path / "sent", top=2), Runner(Budget(PROCESS_BYTES + 200_000, 1), Progress()))
+    assert answered == {index.catalogue.ids.data.path, index.catalogue.ids.offsets.path}
+    cached, sent = (
+        {file.name: file.read_bytes() for file in (tmp_path / name).glob("*/*")} for name in ("cached", "sent")
+    )
+    assert sent == cached

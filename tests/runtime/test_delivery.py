@@ -11,9 +11,9 @@ from mtl.model import spans
 from mtl.runtime import delivery
 from mtl.runtime.delivery import Received, deliver
 from mtl.runtime.halo import take_ranges
-from mtl.runtime.memory import using
+from mtl.runtime.memory import Budget, using
 from mtl.runtime.pieces import Joined, Piece
-from mtl.storage import chunk_cache
+from mtl.storage import chunk_cache, shards
 from tests.storage.test_arrays import SMALL_CACHE, stored, workspace
 
 
@@ -50,15 +50,16 @@ def test_each_block_receives_what_it_asked_for_and_nothing_else(grain, seed, sla
 
 
 @pytest.mark.parametrize("count", [8_000, 64_000])
-def test_scattered_rows_cost_a_few_times_their_size_at_any_size(tmp_path, bytes_read, count):
+def test_scattered_rows_cost_a_few_times_their_size_at_any_size(tmp_path, monkeypatch, bytes_read, count):
+    monkeypatch.setattr(shards, "PAGE_BYTES", 2048)
+    monkeypatch.setattr(Budget, "task_bytes", 4 * 10**6)
     rng, block = np.random.default_rng(0), 512
     values, wanted = rng.random((count, 16)), rng.integers(count, size=(count, 2))
-    with using(SMALL_CACHE), workspace(tmp_path).runner.large_tasks(0):
+    with using(SMALL_CACHE):
         work = workspace(tmp_path, "delivery")
-        work.runner.budget = work.runner.budget.for_tasks_of(10**9)
         found = deliver(work, [stored(tmp_path, values, block)], wanted.__getitem__, count, block)
         chunk_cache.clear()
         for rows in spans(count, block):
             asked = np.unique(wanted[rows])
             np.testing.assert_array_equal(found.at(rows)[0].take(asked), values[asked])
-    print(sum(bytes_read) / values.nbytes)
+    assert sum(bytes_read) < 6 * values.nbytes  # taken straight, the larger one is read over 20 times

@@ -144,3 +144,11 @@ def test_an_item_that_a_matrix_knows_nothing_of_is_infinitely_far():
     neighbors, distances = searched(matrix, "exact", metric="precomputed")
     assert np.isinf(distances[:10, 1:]).all()
     assert neighbors[np.isfinite(distances[:, 1]), 1:].min() >= 10
+
+
+def test_many_cells_are_toured_in_halves(monkeypatch):
+    monkeypatch.setattr(cells, "TOUR_POINTS", 50)
+    points = np.random.default_rng(0).random((333, 2))
+    tour = cells._tour(points)
+    assert sorted(tour) == list(range(333))
+    assert np.abs(np.diff(points[tour], axis=0)).mean() < 0.25 * np.abs(np.diff(points, axis=0)).mean()

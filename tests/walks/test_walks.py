@@ -106,6 +106,7 @@ def test_k_follows_the_dimension_unless_it_is_given(caplog):
     assert logged_k(1, k=7) == 7
 
 
+@pytest.mark.usefixtures("grouped")
 @pytest.mark.parametrize("copies", [2, 25, 150])
 def test_copies_lead_each_others_lists(copies):
     points = blobs(10, 40, 1, width=4)[0]
@@ -116,6 +117,7 @@ def test_copies_lead_each_others_lists(copies):
     assert (scores[:copies, :copies] == 1).all()
 
 
+@pytest.mark.usefixtures("grouped")
 @pytest.mark.parametrize(("members", "blank"), [(8, 1), (8, 30), (40, 1), (40, 150)])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_rows_without_content_change_no_list_and_match_nothing(members, blank, metric):
@@ -149,6 +151,7 @@ def test_units_do_not_matter():
     assert (mtl.rerank(points)[0] == mtl.rerank(points * 2.0**30)[0]).all()
 
 
+@pytest.mark.usefixtures("grouped")
 def test_block_size_does_not_matter(monkeypatch):
     points = blobs(10, 30, 1)[0]
     expected = mtl.rerank([points, points[:, :8]])
