@@ -64,8 +64,8 @@ class Inputs:
         if not path.exists():
             pins = simulated_pins(self.labels(count), ON_THEME, per_item)
             order = np.random.default_rng(2).permutation(len(pins.item))[: int(share * len(pins.item))]
-            items = _ids(np.arange(count)).take(pins.item[order])
-            csv.write_csv(pa.table({"user": pins.user[order], "board": pins.board[order], "item": items}), path)
+            columns = {"user": pins.user, "board": pins.board, "item": _ids(np.arange(count)).take(pins.item)}
+            csv.write_csv(pa.table(columns).take(order), path)
         return path
 
     def with_pins(

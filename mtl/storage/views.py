@@ -25,7 +25,7 @@ def picked(vector: Table, rows: Any) -> Array:
     rows = np.asarray(rows)
     if rows.dtype.kind not in "iu":  # a mask, or a mistake that NumPy explains
         return table[:][rows if rows.size else []]
-    return table.take(np.where(rows < 0, rows + np.intp(len(table)), rows) if rows.min(initial=0) < 0 else rows)
+    return table.take(np.where(rows < 0, rows + np.intp(len(table)), rows) if rows.min(initial=0) < 0 else rows, 0)
 
 
 @dataclass(frozen=True)

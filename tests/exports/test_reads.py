@@ -69,6 +69,7 @@ def test_a_part_is_the_same_when_no_vector_may_be_read_whole(build, tmp_path, mo
 @pytest.mark.parametrize("has_rules", [False, True])
 def test_ids_that_outgrow_the_cache_are_delivered_to_the_parts(has_rules, build, tmp_path, monkeypatch):
     monkeypatch.setattr("mtl.exports.hand_off.PART_ENTRIES", 1024)
+    monkeypatch.setattr(delivery, "WASTE", 1)
     index = build(9_000, search="approximate", **{"eligible": np.arange(9_000) % 3 > 0} if has_rules else {})
     answered, answer = set(), delivery._answer
     monkeypatch.setattr(delivery, "_answer", lambda *given: answered.add(given[0][0].path) or answer(*given))

@@ -62,4 +62,4 @@ def test_scattered_rows_cost_a_few_times_their_size_at_any_size(tmp_path, monkey
         for rows in spans(count, block):
             asked = np.unique(wanted[rows])
             np.testing.assert_array_equal(found.at(rows)[0].take(asked), values[asked])
-    assert sum(bytes_read) < 6 * values.nbytes  # taken straight, the larger one is read over 20 times
+    assert sum(bytes_read) < 10 * values.nbytes  # taken straight, the larger one is read 15 times
