@@ -22,9 +22,11 @@ from mtl.storage.folder import Folder
 
 # Measured on image features. Structureless data has up to L edges an item.
 EDGES_PER_ITEM = 40
-LIST_BYTES = 4.8  # a neighbour and its score, compressed
-ITEM_BYTES, LINK_BYTES = 250, 60  # on the client: an item while ids are read, a pin while boards are laid out
-PIN_SCRATCH_BYTES, WALK_BYTES = 180, 3000  # on disk while pins are read, and for an item while walks are made
+LIST_BYTES = 4.5  # a neighbour and its score, compressed
+ITEM_BYTES, ORDER_BYTES = 30, 70  # on the client, for an item: while ids are matched, and while rows are put in order
+# On disk for a while. For a pin: while pins are read, laid out, and delivered to the blocks. For an item: walks, mates.
+READ_BYTES, LAID_BYTES, DELIVERED_BYTES = 180, 100, 300
+WALK_BYTES, MATE_BYTES = 2500, 600
 
 
 @dataclass(frozen=True)
@@ -101,18 +103,21 @@ def make_plan(config: Config) -> Plan:
         Stage("ingest", ingest_blocks, sum(rows * width * dtype.itemsize for rows, width, dtype in shapes)),
     ]
     if given.pins:
-        stages.append(Stage("pins", -(-pins // 10**6), 8 * pins, scratch=PIN_SCRATCH_BYTES * pins))
+        stages.append(Stage("pins", -(-pins // 10**6), 8 * pins, scratch=READ_BYTES * pins))
     if config.embed.method == "auto" and given.pins and features:
         # The projection is used only if held-out pins gain from it.
         embedded = sum(4 * rows * min(width, max(DIMENSIONS, width // 3), REDUCED) for rows, width, _ in features)
-        stages += [Stage("fit", 1, 0, on_client=LINK_BYTES * pins), Stage("embed", ingest_blocks, embedded)]
+        stages += [
+            Stage("fit", 1, 0, on_client=ORDER_BYTES * count, scratch=LAID_BYTES * pins),
+            Stage("embed", ingest_blocks, embedded),
+        ]
     elif config.embed.method not in ("none", "auto"):
         side = min(count, max((width for _, width, _ in features), default=0))
         stages += [Stage("side", 1, 8 * pins, on_client=60 * pins)] * bool(given.pins and wants_side(config.embed))
         stages += [Stage("fit", ingest_blocks, 8 * side**2, on_worker=48 * side**2)]
         stages += [Stage("embed", ingest_blocks, feature_bytes)]
     copies = feature_bytes * (not exact or method == "auto" or "cosine" in config.neighbors.metric)
-    stages.append(Stage("neighbors", blocks * len(shapes), lists * len(shapes) + copies, on_client=30 * count))
+    stages.append(Stage("neighbors", blocks * len(shapes), lists * len(shapes) + copies, on_client=ORDER_BYTES * count))
     if len(shapes) > 1:
         stages.append(Stage("fuse", blocks, lists))
     if method == "correlation-graph":
@@ -121,14 +126,15 @@ def make_plan(config: Config) -> Plan:
             Stage("graph", blocks, 9 * count * k + 5 * edges, on_worker=16 * count),
             Stage("components", -(-blocks // 2), 20 * count, on_client=300 * count),
         ]
-    walks = WALK_BYTES * count * (method == "auto")
-    stages.append(Stage("rerank", blocks, lists, on_worker=100 * count, scratch=walks))
+    walks, tree = WALK_BYTES * count * (method == "auto"), 100 * count * (method == "correlation-graph")
+    stages.append(Stage("rerank", blocks, lists, on_worker=tree, scratch=walks))
     if blends := bool(given.pins and config.rerank.uses_pins):
-        stages.append(Stage("blend", blocks, lists + 150 * count, LINK_BYTES * pins, scratch=600 * count + 16 * pins))
-        stages += [Stage("baskets", 1, 12 * pins, on_client=40 * pins)] * (config.rerank.shelf != "similar")
+        scratch = MATE_BYTES * count + (LAID_BYTES + DELIVERED_BYTES) * pins
+        stages.append(Stage("blend", blocks, lists + 150 * count, ITEM_BYTES * count, scratch=scratch))
+        stages += [Stage("baskets", 1, 12 * pins)] * (config.rerank.shelf != "similar")
     if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
-        stages += [Stage("boards", 1, 10 * pins, on_client=LINK_BYTES * pins)] * blends
-        stages.append(Stage("rules", blocks, 160 * count, scratch=feature_bytes))
+        stages += [Stage("boards", 1, 10 * pins, scratch=LAID_BYTES * pins)] * blends
+        stages.append(Stage("rules", blocks, 160 * count, on_worker=ITEM_BYTES * count, scratch=feature_bytes))
     return Plan(count, pins, "exact" if exact else "approximate", stages)
 
 
