@@ -31,9 +31,6 @@ MANY_TASKS = 64  # fewer that share an input would all be sent to the worker tha
 
 def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     limit_threads()
-    if budget.lent:
-        chunk_cache.clear()
-        heap.trim()
     with using(budget):
         return task(*arguments, **options)
 
@@ -43,7 +40,9 @@ def _run_on_worker(
 ) -> Result:
     """Only on matching code, since a worker may join at any time."""
     code.require_same(expected, code.on_workers(), f"a worker on {platform.node()}")
-    heap.keep_some(budget)
+    if budget.lent:
+        chunk_cache.clear()
+    heap.tidy(budget)
     try:
         return _run_task(budget, task, *arguments, **options)
     finally:
