@@ -40,7 +40,7 @@ def main(parts: tuple[str, ...], work: Path, fashion: Path, udlf: Path | None) -
     bench, met = Bench(Inputs(fashion, work), udlf), True
     compileall.compile_dir(Path(mtl.__file__).parent, quiet=1)  # as installing does
     for flags in ([], [GRAPH]):  # fills the compile cache
-        bench.build("warm", *bench.inputs.with_pins(5000), "--set=neighbors.search=approximate", *flags)
+        bench.build("warm", *bench.inputs.with_pins(25_000), "--set=neighbors.search=approximate", *flags)
     click.echo("| work | measured | target |\n|---|---|---|")
     for name in parts or [name for name in PARTS if name != "object-store" or "MTL_TEST_BUCKET" in os.environ]:
         for row in PARTS[name](bench):
