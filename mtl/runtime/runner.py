@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+LONGEST_RUN = 8
 MANY_TASKS = 64  # fewer that share an input would all be sent to the worker that has it
 
 
@@ -50,8 +52,18 @@ def _run_on_worker(
             release().release_unused()  # Arrow would keep what this thread freed, and Dask counts that
 
 
-def _applied(item: Item, task: Callable[[Item], Result]) -> Result:
-    return task(item)
+def _applied(items: list[Item], task: Callable[[Item], Result]) -> list[Result]:
+    return list(map(task, items))
+
+
+def dealt(items: list[Item], slots: int) -> list[list[Item]]:
+    """Runs of neighbours, which share their reads and a trip through the scheduler. Short ones even out the end."""
+    runs, start = list[list[Item]](), 0
+    while start < len(items):
+        size = min(max((len(items) - start) // (2 * slots), 1), LONGEST_RUN)
+        stop = min(start + slots * size, len(items))
+        runs, start = runs + [items[first : first + size] for first in range(start, stop, size)], stop
+    return runs
 
 
 def unique_name(label: str) -> str:
@@ -79,16 +91,18 @@ class Runner:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function(item)` for each item, started in their order, since neighbouring blocks share their reads."""
         task, items, name = self.task(function), list(items), unique_name("block")
-        if len(items) == 1 and not self.client:
-            return [task(items[0])]
+        if not items or (len(items) == 1 and not self.client):
+            return list(map(task, items))
+        slots = self.slots
+        runs = dealt(items, slots) if self.client else [[item] for item in items]
         # A function names its tables' chunks, of which there are more in a larger job. So a worker gets it just once.
         shared = DataNode(unique_name("function"), task)
-        is_shared = self.client and len(items) > max(MANY_TASKS, 4 * self.slots)
+        is_shared = self.client and len(runs) > max(MANY_TASKS, 4 * slots)
         # Independent tasks start in reverse order of their keys' text.
-        keys = [f"{name}-{len(items) - number:09}" for number in range(len(items))]
+        keys = [f"{name}-{len(runs) - number:09}" for number in range(len(runs))]
         given = shared.ref() if is_shared else shared
-        graph = {key: Task(key, partial(_applied, item), given) for key, item in zip(keys, items, strict=True)}
-        return self.get(graph | ({shared.key: shared} if is_shared else {}), keys)
+        graph = {key: Task(key, partial(_applied, run), given) for key, run in zip(keys, runs, strict=True)}
+        return list(chain.from_iterable(self.get(graph | ({shared.key: shared} if is_shared else {}), keys)))
 
     def compute(self, array: Any, blocks: Iterable[int] | None = None) -> list[Any]:
         """The blocks of a Dask array, or only some of them."""
