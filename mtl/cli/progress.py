@@ -19,7 +19,7 @@ class Lines(Progress):
 
     def advance(self, done: int, total: int) -> None:
         if self.stage and time.monotonic() - self.last > LINE_SECONDS:
-            log.info("%s: %d of %d blocks", self.stage, done, total)
+            log.info("%s: %d of %d tasks", self.stage, done, total)
             self.last = time.monotonic()
 
     def finish(self) -> None:

@@ -11,7 +11,7 @@ import pytest
 import mtl
 from tests.job.shop import mounted
 
-KERNEL = "import numpy; from mtl.kernels.renumber import _by_slots as k; print(k(numpy.array([4, 2], 'i4'), 5)[0])"
+KERNEL = "import numpy; from mtl.kernels.renumber import _by_bits as k; print(k(numpy.array([4, 2], 'i4'), 5)[0])"
 COMPILATIONS = "; print(sum(k.stats.cache_misses.values()))"
 
 
