@@ -15,6 +15,7 @@ from dask.core import flatten
 from dask.task_spec import DataNode, Task
 
 from mtl.config import Cluster
+from mtl.model import spans
 from mtl.runtime import code, heap
 from mtl.runtime.budget import on_threads, thread_budget
 from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, using
@@ -62,7 +63,8 @@ def dealt(items: list[Item], slots: int) -> list[list[Item]]:
     while start < len(items):
         size = min(max((len(items) - start) // (2 * slots), 1), LONGEST_RUN)
         stop = min(start + slots * size, len(items))
-        runs, start = runs + [items[first : first + size] for first in range(start, stop, size)], stop
+        runs += [items[run] for run in spans(stop, size, start)]
+        start = stop
     return runs
 
 
@@ -149,9 +151,9 @@ class Runner:
         return self.map(lambda _: task(), [None])[0]
 
     @contextmanager
-    def large_tasks(self, size: int = LARGE_TASK_BYTES) -> Iterator[None]:
+    def large_tasks(self) -> Iterator[None]:
         """For tasks that need memory more than a cache. On a small worker, they get most of both."""
-        usual, self.budget = self.budget, self.budget.for_tasks_of(size)
+        usual, self.budget = self.budget, self.budget.for_tasks_of(LARGE_TASK_BYTES)
         try:
             yield
         finally:

@@ -103,10 +103,10 @@ class StoredTable:
 
     def _is_read_whole(self, number: int, rows: int) -> bool:
         is_most = self.page_rows in (0, self.chunk_rows) or 8 * rows >= 7 * self.chunk_rows
-        return is_most or self._is_small_vector or chunk_cache.has(self._key(number))
+        return is_most or self.is_small_vector or chunk_cache.has(self._key(number))
 
     @property
-    def _is_small_vector(self) -> bool:
+    def is_small_vector(self) -> bool:
         """Looking up an id or an order asks many times, for a few bytes each."""
         return len(self.shape) == 1 and chunk_cache.has_room_for(len(self) * self.dtype.itemsize)
 

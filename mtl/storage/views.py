@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from mtl.model import Array, Order, Table
-from mtl.storage import chunk_cache
 from mtl.storage.arrays import StoredTable
 
 
 def held(vector: Table) -> Table:
     """In memory, where that is the quickest. A large one is not read whole."""
-    is_large = isinstance(vector, StoredTable) and not chunk_cache.has_room_for(len(vector) * vector.dtype.itemsize)
-    return vector if is_large else vector[:]
+    return vector if isinstance(vector, StoredTable) and not vector.is_small_vector else vector[:]
 
 
 def picked(vector: Table, rows: Any) -> Array:
