@@ -77,7 +77,7 @@ def _settings(section: type[S], **given: Any) -> S:
 def _build(spaces: Sequence[Space], pins: Pins | None, neighbors: Neighbors, reranking: Rerank, seed: int) -> Built:
     config = Config.model_construct(seed=seed, embed=Embed(), neighbors=neighbors, rerank=reranking)
     with thread_runner() as runner:
-        return build(in_memory(runner), spaces, None, pins, config)
+        return build(in_memory(runner), spaces, None, pins, config)[reranking.shelves[0]]
 
 
 def _by_input_row(built: Built) -> tuple[Array, Array]:

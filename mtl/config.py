@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,7 @@ from pydantic import (
     Field,
     GetPydanticSchema,
     PlainSerializer,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -29,9 +30,11 @@ from mtl.errors import InputError
 from mtl.model import Metric
 
 Auto = Literal["auto"]
+ShelfName = Literal["related", "similar", "together"]
 # Limits, each far above real use.
 MAX_DIMENSIONS, MAX_LIST_SIZE, MAX_K = 1_000_000, 20_000, 1_000
 MAX_THRESHOLDS, MAX_INVALID_ROWS = 10_000, 100_000
+MAX_ATTRIBUTES = 32
 log = logging.getLogger("mtl")
 THRESHOLD_UNIT = 10**6  # thresholds are whole millionths, so that equal sums are exactly equal
 IN_MEMORY = "<in memory>"  # what an index's settings say of an input that was no file
@@ -62,6 +65,21 @@ def _absolute(location: str, info: ValidationInfo) -> str:
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_is(value: Any) -> Any:
+    return value
+
+
+def _shelf_names(value: Any) -> Any:
+    """One name stays a name, and several become a tuple."""
+    names = tuple(_listed(value))
+    known = get_args(ShelfName)
+    if not names or any(name not in known for name in names):
+        raise ValueError(f"must be one or several of {', '.join(map(repr, known))}, not {value!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"names a shelf twice: {value!r}")
+    return names if len(names) > 1 else names[0]
 
 
 Location = Annotated[
@@ -106,6 +124,8 @@ class Columns(Section):
     group: str = "group"
     title: str = "title"
     scope: str | None = None
+    category: str | None = None
+    attributes: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(max_length=MAX_ATTRIBUTES)] = ()
     item: str = "item"
     board: str = "board"
     user: str = "user"
@@ -170,8 +190,16 @@ class Rerank(Section):
     start: float = Field(default=0.35, ge=0, le=1 - 1 / THRESHOLD_UNIT)
     step: float = Field(default=0.005, ge=1 / THRESHOLD_UNIT, le=1)
     pins: bool | None = None
-    shelf: Literal["related", "similar", "together"] = "related"
+    shelf: Annotated[ShelfName | tuple[ShelfName, ...], PlainValidator(_shelf_names), PlainSerializer(_as_is)] = (
+        "related"
+    )
+    popularity: float = Field(default=0.0, ge=-1, le=1)
     min_users: int = Field(default=2, ge=1, le=1000)
+
+    @property
+    def shelves(self) -> tuple[ShelfName, ...]:
+        """The shelves to build. The first is the default."""
+        return (self.shelf,) if isinstance(self.shelf, str) else self.shelf
 
     @property
     def uses_pins(self) -> bool:
@@ -281,8 +309,8 @@ def check_ranking(neighbors: Neighbors, rerank: Rerank, has_pins: bool) -> None:
     method = f'under rerank.method = "{rerank.method}"'
     _name_idle(rerank, "variant correlation start step", rerank.method != "correlation-graph", method)
     _name_idle(rerank, "k", rerank.method == "none", method)
-    _name_idle(rerank, "shelf min_users", has_pins and not rerank.uses_pins, "unless rerank.pins is true")
-    _name_idle(rerank, "pins shelf min_users", not has_pins, "without pins")
+    _name_idle(rerank, "shelf popularity min_users", has_pins and not rerank.uses_pins, "unless rerank.pins is true")
+    _name_idle(rerank, "pins shelf popularity min_users", not has_pins, "without pins")
 
 
 def _check_the_rest(config: Config) -> None:

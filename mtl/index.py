@@ -38,8 +38,19 @@ def open_index(location: str | os.PathLike[str], version: int | None = None) -> 
 class Index:
     """Chunks are read when first needed, and recent ones are kept. Safe to share between threads."""
 
-    def __init__(self, store: IndexStore, manifest: Manifest) -> None:
+    def __init__(self, store: IndexStore, manifest: Manifest, shelf: str | None = None) -> None:
         self.store, self.manifest = store, manifest
+        configured = manifest["settings"]["rerank"].get("shelf", "related")
+        self.shelf_names: tuple[str, ...] = (configured,) if isinstance(configured, str) else tuple(configured)
+        self.shelf = self.shelf_names[0] if shelf is None else shelf
+        if self.shelf not in self.shelf_names:
+            cause = f"{store.root}: has no shelf {shelf!r}, only {', '.join(self.shelf_names)}"
+            raise InputError(cause, "rerank.shelf names the shelves to build")
+        # The manifest's `data`, with this shelf's records in place of the first one's.
+        self.data: dict[str, Any] = manifest["data"]
+        if place := self.shelf_names.index(self.shelf):
+            self.data = self.data | self.data["other_shelves"][place - 1]
+        self._other_shelves: dict[str, Index] = {}
         self.catalogue: Catalogue = self.stored("catalogue", Catalogue)
         self.order: Order = self.stored("order", Order)
         self.lists: Lists = self.stored("lists", Lists)
@@ -55,6 +66,14 @@ class Index:
     @property
     def version(self) -> int:
         return self.manifest["version"]
+
+    def on_shelf(self, shelf: str | None) -> "Index":
+        """This version, answering from one of its `shelf_names`. None stands for the shelf that it answers from now."""
+        if shelf is None or shelf == self.shelf:
+            return self
+        if shelf not in self._other_shelves:
+            self._other_shelves[shelf] = Index(self.store, self.manifest, shelf)
+        return self._other_shelves[shelf]
 
     @cached_property
     def ids(self) -> list[str]:
@@ -208,7 +227,7 @@ class Index:
 
     def stored(self, name: str, hint: Any) -> Any:
         """One entry of the manifest's `data`, or None."""
-        return records.decode(self.manifest["data"].get(name), hint, self.store.root)
+        return records.decode(self.data.get(name), hint, self.store.root)
 
 
 class UnknownItemError(InputError, KeyError):

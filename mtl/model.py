@@ -90,6 +90,15 @@ def lots_of(names: Texts) -> Array:
 
 
 @dataclass(frozen=True)
+class Attributes:
+    """Columns of the items, such as brand and price, whose worth for the ranking the pins decide."""
+
+    names: list[str]
+    is_number: list[bool]  # a column of words holds 24 bits of each word's hash
+    values: Table  # float32, items x columns, NaN where a cell is blank
+
+
+@dataclass(frozen=True)
 class Catalogue:
     """What is known of each item, by input row."""
 
@@ -105,6 +114,9 @@ class Catalogue:
     scopes: Table | None = None  # int32 into scope_names, -1 for none
     scope_names: Texts | None = None
     blocked: Table | None = None  # int64, ascending: (item << 32) | neighbor, for each pair that is never shown
+    categories: Table | None = None  # int32 into category_names, -1 for none
+    category_names: Texts | None = None
+    attributes: Attributes | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,7 @@ class Pins:
     weight: Table | None = None  # float32, above 0, fading included
     time: Table | None = None  # float64: seconds since 1970
     owner_lots: Table | None = None  # uint64, for each user, or each board where there are no users: see `lots_of`
+    guests: int = 0  # so many of the last users each stand for a board that names no user
 
 
 @dataclass(frozen=True)
@@ -162,7 +175,10 @@ class Nearest:
 
 @dataclass(frozen=True)
 class Lists:
-    """Ranked lists, in stored order: n x L positions (int32), the item itself first, and their scores (float32)."""
+    """Ranked lists, in stored order: n x L positions (int32), the item itself first, and their scores (float32).
+
+    A final list may end early, and is then padded with -1 and NaN.
+    """
 
     neighbors: Table
     scores: Table

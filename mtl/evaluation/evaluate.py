@@ -124,8 +124,9 @@ def _pins_built(index: Index) -> bool:
 def _variant(index: Index, stages: RunStage, labels: Table | None, pins: Pins | None, size: int = 0) -> Built:
     neighbors = index.config.neighbors
     longer = neighbors.model_copy(update={"size": max(size, neighbors.size)})
-    config = index.config.model_copy(update={"neighbors": longer})
-    return build(stages, index.spaces, labels, pins, config, lots=index.catalogue.lots)
+    rerank = index.config.rerank.model_copy(update={"shelf": index.shelf})
+    config = index.config.model_copy(update={"neighbors": longer, "rerank": rerank})
+    return build(stages, index.spaces, labels, pins, config, catalogue=index.catalogue)[index.shelf]
 
 
 def _by_labels(

@@ -97,7 +97,8 @@ def ingest_pins(
     tables = _stored(work, pieces, counts, schemas[0])
     tables |= _stored(work, owners.lots, owners.counts, pa.schema({"owner_lots": pa.uint64()}))
     fields: dict[str, Any] = {"user": None} | tables
-    return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown)
+    guests = len(users) - users.named if users and has_users else 0
+    return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown, guests=guests)
 
 
 def _newest(files: TableFiles, reads: Sequence[Read], span: float, timed: bool) -> float | None:

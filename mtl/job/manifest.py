@@ -10,7 +10,7 @@ from mtl.config import Config
 from mtl.errors import redact
 from mtl.index import Index
 from mtl.inputs.collection import Collection
-from mtl.pipeline.build import Built, build
+from mtl.pipeline.build import build
 from mtl.runtime.code import shaping
 from mtl.storage import records
 from mtl.storage.folder import Folder
@@ -18,16 +18,18 @@ from mtl.storage.stage_store import StageStore
 from mtl.storage.versions import Manifest, input_hashes
 
 
-def contents(config: Config, collection: Collection, built: Built) -> Manifest:
-    """What a version is. Two runs that agree on all of it have built the same version."""
+def contents(config: Config, collection: Collection, shelves: list[dict[str, Any]]) -> Manifest:
+    """What a version is. Two runs that agree on all of it have built the same version.
+
+    `shelves` are the records of each shelf, the default first.
+    """
     data = {
         "catalogue": collection.catalogue,
         "spaces": collection.spaces,
         "feature_names": collection.feature_names,
         "pins": collection.pins,
-        "order": built.ranking.searched[0].order,
-        "lists": built.lists,
-        "built": built,
+        **shelves[0],
+        "other_shelves": shelves[1:],
     }
     settings = redact(config.model_dump_json(exclude={"cluster"}, indent=0))
     described = {"inputs": collection.describe(), "skipped": collection.skipped, "data": records.encode(data)}

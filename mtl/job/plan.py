@@ -131,7 +131,7 @@ def make_plan(config: Config) -> Plan:
     if blends := bool(given.pins and config.rerank.uses_pins):
         scratch = MATE_BYTES * count + (LAID_BYTES + DELIVERED_BYTES) * pins
         stages.append(Stage("blend", blocks, lists + 150 * count, ITEM_BYTES * count, scratch=scratch))
-        stages += [Stage("baskets", 1, 12 * pins)] * (config.rerank.shelf != "similar")
+        stages += [Stage("baskets", 1, 12 * pins)] * (config.rerank.shelves != ("similar",))
     if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
         stages += [Stage("boards", 1, 10 * pins, scratch=LAID_BYTES * pins)] * blends
         stages.append(Stage("rules", blocks, 160 * count, on_worker=ITEM_BYTES * count, scratch=feature_bytes))

@@ -56,12 +56,11 @@ def run(
         live, collection = _live(store), load_collection(config, stages, stages.runner)
         kept = _projections_to_keep(held, live, config) if live and refresh else ()
         catalogue = collection.catalogue
-        built = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, lots=catalogue.lots)
-        served = serve(stages, built, catalogue, collection.pins, config)
+        shelves = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, catalogue)
+        records_of_shelves = [serve(stages, built, catalogue, collection.pins, config) for built in shelves.values()]
 
         # Check
-        started, contents = time.perf_counter(), manifest.contents(config, collection, built)
-        contents["data"] |= records.encode(served)
+        started, contents = time.perf_counter(), manifest.contents(config, collection, records_of_shelves)
         _check_intact(held, contents)
         is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:
@@ -80,6 +79,7 @@ def run(
         log.warning("could not remove %s", failure)
     log.info("version %d %s", index.version, "published" if is_new else "is up to date")
     runs = [*stages.runs.values(), StageRun("publish", time.perf_counter() - started, reused=not is_new)]
+    built = shelves[index.shelf]
     return _summary(index, is_new, collection, built) | {"not_removed": not_removed, "stages": list(map(asdict, runs))}
 
 

@@ -15,7 +15,7 @@ from mtl.embedding.refit import check_fit
 from mtl.embedding.side import side
 from mtl.errors import InputError
 from mtl.inputs.checks import checked_array, descriptors_in
-from mtl.model import Array, Lists, Pins, Space, Table, spans
+from mtl.model import Array, Catalogue, Lists, Pins, Space, Table, spans
 from mtl.pins.stage import Counting, Ranker, blend, blend_new, sample_mates
 from mtl.pipeline.ranking import Ranking, continued_new, nearest_new, rank, rank_new, search
 from mtl.runtime.workspace import RunStage, Workspace, compute_rows
@@ -39,12 +39,29 @@ def build(
     pins: Pins | None,
     config: Config,
     kept: Sequence[Projection] = (),
-    lots: Table | None = None,
+    catalogue: Catalogue | None = None,
+) -> dict[str, Built]:
+    """Build each shelf of `rerank.shelf`, in that order.
+
+    `kept` are an earlier version's projections, which stay while they fit the features, pins and labels.
+    """
+    lots = catalogue.lots if catalogue else None
+    return {name: _shelf(run_stage, spaces, labels, pins, config, kept, lots, name) for name in config.rerank.shelves}
+
+
+def _shelf(
+    run_stage: RunStage,
+    spaces: Sequence[Space],
+    labels: Table | None,
+    pins: Pins | None,
+    config: Config,
+    kept: Sequence[Projection],
+    lots: Table | None,
+    shelf: str,
 ) -> Built:
-    """`kept` are an earlier version's projections, which stay while they fit the features, pins and labels."""
     names = np.arange(len(spaces[0].values), dtype=np.uint64) if lots is None else lots
     counting = Counting(pins, names, config.rerank.min_users, config.seed) if pins and len(pins.item) else None
-    projections = _projections(run_stage, spaces, labels, names, counting, config, kept)
+    projections = _projections(run_stage, spaces, labels, names, counting, config, kept, shelf)
     embedded = [
         space if projection.components is None else run_stage("embed", embed, space, projection)
         for space, projection in zip(spaces, projections, strict=True)
@@ -55,7 +72,7 @@ def build(
     ranking = rank(run_stage, searched, config.rerank)
     if counting is None or not config.rerank.uses_pins:
         return Built(projections, ranking, ranking.lists, {})
-    order, shelf = ranking.searched[0].order, config.rerank.shelf
+    order = ranking.searched[0].order
     blended = run_stage("blend", blend, ranking.lists, ranking.initial, order, counting, shelf)
     return Built(projections, ranking, blended.lists, {"pins": blended.ranker.trust}, blended.ranker)
 
@@ -102,13 +119,14 @@ def _projections(
     counting: Counting | None,
     config: Config,
     kept: Sequence[Projection],
+    shelf: str,
 ) -> tuple[Projection, ...]:
     settings, seed, vectors, projections = config.embed, config.seed, None, []
     pins = counting.pins if counting and wants_side(settings) else None
     for place, space in enumerate(spaces):
         if not wants_fit(settings, space, pins):
             projection = Projection(space.metric)
-        elif settings.method == "auto" and config.rerank.shelf == "similar":
+        elif settings.method == "auto" and shelf == "similar":
             projection = Projection(space.metric, facts={"reason": "it would bring complements close to substitutes"})
         elif kept and run_stage("check-fit", check_fit, kept[place].provenance, space, labels, pins, lots).holds:
             projection = kept[place]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,21 +14,17 @@ from mtl.pins.mates import Counter
 from mtl.pins.stage import Counting
 from mtl.pipeline.build import Built
 from mtl.pipeline.refill import Refiller, count_pins, refill
-from mtl.rules.baskets import PinSample
 from mtl.rules.filters import ANY_SCOPE, Rules
 from mtl.rules.pin_sample import sample_pins
-from mtl.rules.stored import Refilled
 from mtl.runtime.workspace import RunStage
 from mtl.search.nearest import prepared
 
 
-def serve(
-    run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | None, config: Config
-) -> dict[str, PinSample | Counter | Refilled | None]:
-    """What a version stores beside the build, by name."""
+def serve(run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | None, config: Config) -> dict[str, Any]:
+    """All that a version stores for one shelf, by name."""
     sample = counter = refilled = None
     count, settings, rules = len(catalogue.ids), config.rerank, Rules.of(catalogue)
-    if pins and built.ranker and settings.shelf != "similar":
+    if pins and built.ranker and built.ranker.shelf != "similar":
         sample = run_stage("baskets", sample_pins, pins, count, settings.min_users, config.seed)
     if rules and pins and built.ranker:
         lots = np.arange(count, dtype=np.uint64) if catalogue.lots is None else catalogue.lots
@@ -35,7 +32,14 @@ def serve(
         counter = run_stage("boards", count_pins, counting, built.ranking.searched[0].order)
     if rules:
         refilled = run_stage("rules", refill, rules, built.lists, built.ranking, built.ranker, counter)
-    return {"pin_sample": sample, "counter": counter, "refilled": refilled}
+    return {
+        "order": built.ranking.searched[0].order,
+        "lists": built.lists,
+        "built": built,
+        "pin_sample": sample,
+        "counter": counter,
+        "refilled": refilled,
+    }
 
 
 def refiller_for(rules: Rules, built: Built, counter: Counter | None, scope: int | None = None) -> Refiller:

@@ -44,7 +44,7 @@ def explain(index: "Index", row: int, other: int) -> Explanation:
         hidden_by=hidden_by,
         shown_instead=instead,
         content_rank=_content_rank(index, row, other),
-        projected=any(one["components"] for one in index.manifest["data"]["built"]["projections"]),
+        projected=any(one["components"] for one in index.data["built"]["projections"]),
         likeness=[Likeness(space.metric, _distance(space, row, other)) for space in index.spaces],
         people=people,
         people_with_both=with_both,
@@ -70,7 +70,7 @@ def _listed(index: "Index", row: int, other: int) -> tuple[int, int, float] | No
 
 def _content_rank(index: "Index", row: int, other: int) -> int | None:
     # Not through `index.built`, which would load every method.
-    initial = records.decode(index.manifest["data"]["built"]["ranking"]["initial"], Nearest, index.store.root)
+    initial = records.decode(index.data["built"]["ranking"]["initial"], Nearest, index.store.root)
     neighbors, distances = index.view(initial.neighbors, holds_positions=True)[row], index.view(initial.distances)[row]
     places = np.flatnonzero((neighbors == other) & np.isfinite(distances))
     return int(places[0]) if len(places) else None

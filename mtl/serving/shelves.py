@@ -22,7 +22,7 @@ FIRST_READ = 2  # times the length asked for: enough for most lists, unless the 
 class Shelves:
     def __init__(self, index: "Index") -> None:
         self.index, self.rules = index, Rules.of(index.catalogue)
-        self.can_refill = "refilled" in index.manifest["data"]  # format 1 only filters
+        self.can_refill = "refilled" in index.data  # format 1 only filters
         self.refilled: Refilled | None = index.stored("refilled", Refilled)
         self._refillers: dict[bool, Refiller] = {}
 

@@ -9,7 +9,7 @@ To change what is here, raise FORMAT, extend `upgraded` and add an index to test
 
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 TEXTS = {"data": "uint8", "offsets": "int64"}
 ORDER = {"rows": "int32", "positions": "int32"}
@@ -29,6 +29,9 @@ CATALOGUE = {
     "scopes": "int32",
     "scope_names": TEXTS,
     "blocked": "int64",
+    "categories": "int32",
+    "category_names": TEXTS,
+    "attributes": {"names": [str], "is_number": [bool], "values": "float32"},
 }
 PINS = {
     "item": "int32",
@@ -40,6 +43,7 @@ PINS = {
     "users": int,
     "unknown": int,
     "owner_lots": "uint64",
+    "guests": int,
 }
 PROJECTION = {
     "metric": str,
@@ -122,17 +126,21 @@ COUNTER = {
     "totals": [float],
     "pools": "int32",
 }
-DATA = {
-    "catalogue": CATALOGUE,
-    "spaces": [SPACE],
-    "feature_names": [TEXTS],
-    "pins": PINS,
+SHELF = {
     "order": ORDER,
     "lists": LISTS,
     "built": {"projections": [PROJECTION], "ranking": RANKING, "lists": LISTS, "trust": dict, "ranker": RANKER},
     "pin_sample": PIN_SAMPLE,
     "counter": COUNTER,
     "refilled": {"places": "int32", **LISTS},
+}
+DATA = {
+    "catalogue": CATALOGUE,
+    "spaces": [SPACE],
+    "feature_names": [TEXTS],
+    "pins": PINS,
+    **SHELF,  # the first of `rerank.shelf`
+    "other_shelves": [SHELF],  # and the rest, in order
 }
 
 

@@ -1,8 +1,11 @@
 """Simulated collections with boards, built in memory."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mtl.config import Config, parse
+from mtl.inputs.catalogue import number_items
 from mtl.model import Pins, Space
 from mtl.pipeline.build import build
 from mtl.runtime.runner import thread_runner
@@ -38,9 +41,13 @@ def settings(**sections):
     return parse(Config, {"output": "unused", "input": {"features": "unused"}, "neighbors": {"size": 60}, **sections})
 
 
-def built(x, pins, labels=None, lots=None, kept=(), metric="euclidean", **sections):
+def built(x, pins, labels=None, lots=None, kept=(), metric="euclidean", columns=None, **sections):
+    """`columns` are fields of the catalogue."""
+    config = settings(**sections)
+    catalogue = replace(number_items(None, len(x)), lots=lots, **(columns or {}))
     with thread_runner() as runner:
-        return build(in_memory(runner), [Space(x, metric)], labels, pins, settings(**sections), kept, lots)
+        [result] = build(in_memory(runner), [Space(x, metric)], labels, pins, config, kept, catalogue).values()
+    return result
 
 
 def lists_of(result):
