@@ -14,7 +14,7 @@ from mtl.inputs.checks import Kind
 from mtl.inputs.ingest import Ingested, ingest_features, ingest_lists, ingest_matrix, take_rows
 from mtl.inputs.lazy import tabular
 from mtl.inputs.matrices import peek
-from mtl.inputs.roles import ITEM_COLUMNS, PIN_COLUMNS
+from mtl.inputs.roles import ITEM_COLUMNS, PIN_COLUMNS, check_none_named
 from mtl.inputs.sources import Location, Source, hashed, locate
 from mtl.model import Catalogue, Pins, Space, Texts
 from mtl.runtime.runner import Runner
@@ -66,6 +66,8 @@ def only_files(given: Input) -> Input:
 def load_collection(config: Config, run_stage: RunStage, runner: Runner | None = None) -> Collection:
     """Run the stages `items`, `ingest`, `align` (only if rows must move) and `pins`. `runner` hashes Dask arrays."""
     given = config.input
+    if not given.items:
+        check_none_named(given.columns, "input.items is not set")
     metrics: list[Any] = [*config.neighbors.metrics(len(given.features))] if given.features else []
     metrics += ["precomputed"] * len(given.distances + given.similarities) + ["lists"] * len(given.lists)
     held: dict[str, Location] = {}
@@ -85,7 +87,8 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
 
     items, unordered = None, ""
     for source in read("items"):
-        items, unordered = run_stage("items", tabular.ingest_items, source, _only(given.columns, *ITEM_COLUMNS))
+        columns = _only(given.columns, *ITEM_COLUMNS, "attributes")
+        items, unordered = run_stage("items", tabular.ingest_items, source, columns)
     descriptors = _ingest(given, read, None if unordered else items, run_stage)
     items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
     if unordered and (bare := [name for name, descriptor in descriptors if not descriptor.ids]):
@@ -134,7 +137,7 @@ def _only(columns: Columns, *roles: str) -> Columns:
 def _ingest(
     given: Input, read: Callable[[str], Iterator[Source]], items: Catalogue | None, run_stage: RunStage
 ) -> list[tuple[str, Ingested]]:
-    columns = _only(given.columns, *ITEM_COLUMNS, "item", "features")
+    columns = _only(given.columns, *ITEM_COLUMNS, "attributes", "item", "features")
     descriptors: list[tuple[str, Ingested]] = []
     for kind in KINDS:
         for source in read(kind):

@@ -24,7 +24,7 @@ from mtl.inputs.numbers import (
 )
 from mtl.inputs.readers import Reader
 from mtl.inputs.records import id_from_index
-from mtl.inputs.roles import COUNTERS, ID_NAME, ITEM_COLUMNS, find_all, find_column, names_of, plain
+from mtl.inputs.roles import COUNTERS, ID_NAME, find_all, find_column, item_roles, names_of, plain
 from mtl.model import Texts
 
 REMARKS = re.compile(r"^$|note|remark|comment|desc|name|text|url", re.IGNORECASE)
@@ -48,7 +48,7 @@ class Layout:
 
 def choose_columns(reader: Reader, columns: Columns, kind: Kind = "features") -> Layout:
     name, names = reader.name, reader.names
-    taken = {role: find_column(name, names, *names_of(role, columns)) for role in (*ITEM_COLUMNS, "item")}
+    taken = {role: find_column(name, names, *names_of(role, columns)) for role in (*item_roles(columns), "item")}
     # The pins' name for an item is an id too, and must not pass for a feature when it is a number.
     id_column = next((at for at in (taken["id"], taken["item"]) if at is not None), None)
     id_column = id_from_index(reader) if id_column is None else id_column

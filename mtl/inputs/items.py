@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from mtl.config import Columns
 from mtl.errors import InputError
+from mtl.inputs.attributes import read_attributes, take_attributes
 from mtl.inputs.checks import Place
 from mtl.inputs.files import File
 from mtl.inputs.ids import check_ids, cleaned_ids
 from mtl.inputs.matching import lists_the_eligible, match_items
 from mtl.inputs.records import RoleReader
-from mtl.inputs.roles import ITEM_COLUMNS, find_column, names_of
+from mtl.inputs.roles import ITEM_COLUMNS, check_none_named, find_column, item_roles, names_of, role_by_name
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.spread import Spread
 from mtl.inputs.table_files import TableFiles
@@ -31,7 +32,19 @@ from mtl.runtime.workspace import Workspace, in_memory
 log = logging.getLogger("mtl")
 YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 TEXTS = {"title": "titles", "image": "images"}  # the catalogue's field for each role
-CODES = {"label": ("labels", "label_names"), "scope": ("scopes", "scope_names"), "group": ("groups", "")}
+CODES = {
+    "label": ("labels", "label_names"),
+    "scope": ("scopes", "scope_names"),
+    "category": ("categories", "category_names"),
+    "group": ("groups", ""),
+}
+
+
+class _ItemsTable(NamedTuple):
+    cells: dict[str, Spread]  # by role
+    place: Place
+    unordered: str  # why the order of its rows says nothing of an array's, if it does not
+    delimiter: str = ""
 
 
 def read_items(location: Location, columns: Columns) -> Catalogue:
@@ -43,9 +56,9 @@ def read_items(location: Location, columns: Columns) -> Catalogue:
 def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[Catalogue, str]:
     """The items in the order of their file and, if that order says nothing of an array's rows, the reason.
 
-    Labels, scopes and groups are numbered as they first appear, so that their spelling decides nothing.
+    Labels, scopes, categories and groups are numbered as they first appear, so that their spelling decides nothing.
     """
-    found, place, unordered = _read_columns(work, source, columns)
+    found, place, unordered, delimiter = _read_columns(work, source, columns)
     if not len(found["id"]):
         raise InputError(f"{source.name}: has no items")
     ids = cleaned_ids(found.pop("id"), place)
@@ -61,10 +74,14 @@ def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[C
         fields[field] = work.put(field, codes)
         if names:
             fields[names] = (distinct := found[role].take(firsts)).stored(names)
-        if role == "label":
-            _warn_of_spellings(source.name, distinct)
+        if role in ("label", "category"):
+            _warn_of_spellings(source.name, distinct, field)
     fields |= {field: found[role].stored(field) for role, field in TEXTS.items() if role in found}
-    return Catalogue(**fields), unordered
+    for name in filter(None, (columns.category, *columns.attributes)):
+        if ("category" if name == columns.category else role_by_name(name)) not in found:
+            log.warning("%s: the column %s is empty", source.name, name)
+    attributes = {name: found[role_by_name(name)] for name in columns.attributes if role_by_name(name) in found}
+    return Catalogue(**fields, attributes=read_attributes(work, attributes, place, delimiter)), unordered
 
 
 def arrange_items(
@@ -87,6 +104,8 @@ def arrange_items(
                 fields[field] = work.put(field, codes)
                 if names:
                     fields[names] = Spread.of(work, getattr(items, names), own.exchange).take(old).stored(names)
+    if items and items.attributes:
+        fields["attributes"] = take_attributes(work, items.attributes, rows)
     return Catalogue(**fields)
 
 
@@ -109,10 +128,10 @@ def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> t
 
 def roles_in(file: File, columns: Columns) -> set[str]:
     """By the file's header. It is refused if that lacks a column."""
-    return {"id"} if _is_udlf(file, columns) else set(RoleReader(file, ITEM_COLUMNS, columns).positions)
+    return {"id"} if _is_udlf(file, columns) else set(RoleReader(file, item_roles(columns), columns).positions)
 
 
-def _read_columns(work: Workspace, location: Location, columns: Columns) -> tuple[dict[str, Spread], Place, str]:
+def _read_columns(work: Workspace, location: Location, columns: Columns) -> _ItemsTable:
     udlf = {file.name: NamesReader(file) for file in location.data_files if _is_udlf(file, columns)}
     unordered = "is split into partitions" if any(file.partitions for file in location.files) else ""
     opener, readers = partial(_open, udlf, columns), sorted(udlf.values(), key=lambda reader: reader.stored)
@@ -122,23 +141,27 @@ def _read_columns(work: Workspace, location: Location, columns: Columns) -> tupl
         check_ids(classes["id"], line)
         if ((rows := classes["id"].find(names["id"])) < 0).any():
             raise InputError(f"{place(int(rows.argmin()))}: the classes file lacks this name")
-        return names | {"label": classes["label"].take(rows)}, place, unordered
+        return _ItemsTable(names | {"label": classes["label"].take(rows)}, place, unordered)
     if any(reader.stored > 1 for reader in readers):
         unordered = "is a classes file, keyed by name (give a folder or glob that holds it and the list of names)"
-    return *TableFiles.of(location.data_files, opener).spread(work), unordered
+    files = TableFiles.of(location.data_files, opener)
+    return _ItemsTable(*files.spread(work), unordered, files.first.reader.delimiter)
 
 
 def _open(udlf: Mapping[str, NamesReader], columns: Columns, file: File) -> RoleReader:
     if file.name in udlf:
         return RoleReader(udlf[file.name], ITEM_COLUMNS, Columns())
-    return RoleReader(file, ITEM_COLUMNS, columns)
+    return RoleReader(file, item_roles(columns), columns)
 
 
 def _is_udlf(file: File, columns: Columns) -> bool:
     if file.format != "text":
         return False
-    reader = open_table(file, ITEM_COLUMNS, columns)
-    return find_column(file.name, reader.names, *names_of("id", columns)) is None
+    reader = open_table(file, item_roles(columns), columns)
+    if find_column(file.name, reader.names, *names_of("id", columns)) is not None:
+        return False
+    check_none_named(columns, f"{file.name} has no column {columns.id!r}, and so is a list of names")
+    return True
 
 
 def _identities(ids: Spread, order: Array) -> dict[str, Any]:
@@ -159,8 +182,8 @@ def _renumbered(codes: Array) -> tuple[Array, Array]:
     return firsts[codes], old
 
 
-def _warn_of_spellings(name: str, labels: Spread) -> None:
+def _warn_of_spellings(name: str, labels: Spread, plural: str) -> None:
     first = labels.changed(lambda some: pc.utf8_lower(pc.utf8_normalize(some, "NFKD"))).firsts()[0]
     if len(later := np.flatnonzero(first != np.arange(len(first)))):
         spellings = labels[int(first[later[0]])], labels[int(later[0])]
-        log.warning("%s: %a and %a look alike, but count as two labels", name, *spellings)
+        log.warning("%s: %a and %a look alike, but count as two %s", name, *spellings, plural)

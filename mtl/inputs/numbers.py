@@ -22,6 +22,7 @@ VECTOR = re.compile(
     re.IGNORECASE,
 )
 WRAPPING = r"^[a-zA-Z]+\(|np\.\w+\(|,\s*(dtype|device|grad_fn|shape)=(?s:.*)$|\)"
+PLAIN_NUMBERS = "save the file with commas between cells, decimal points and no thousands separators"
 
 
 def is_value(cell: str) -> bool:
@@ -42,16 +43,17 @@ def telling_mark(marked: Sequence[str]) -> str:
     return telling and ("," if telling.rfind(",") > telling.rfind(".") else ".")
 
 
+def usual_mark(delimiter: str) -> str:
+    return "," if delimiter == ";" else "."
+
+
 def decimal_mark(name: str, delimiter: str, cells: Sequence[str]) -> str:
     marked = [cell for cell in cells if "," in cell or "." in cell]
     if mark := telling_mark(marked):
         return mark
-    usual = "," if delimiter == ";" else "."
+    usual = usual_mark(delimiter)
     if doubtful := [cell for cell in marked if usual not in cell and NUMBER.fullmatch(cell)]:
-        raise InputError(
-            f"{name}: {doubtful[0]!r} may have a decimal mark or a thousands separator",
-            "save the file with commas between cells, decimal points and no thousands separators",
-        )
+        raise InputError(f"{name}: {doubtful[0]!r} may have a decimal mark or a thousands separator", PLAIN_NUMBERS)
     return usual
 
 

@@ -18,7 +18,7 @@ from mtl.inputs.files import File
 from mtl.inputs.ids import NULLS, SURE_NULLS, as_text, is_text, plain_values, unrounded, without_nulls
 from mtl.inputs.numbers import is_list, is_meant_as_number, is_value
 from mtl.inputs.readers import Batch, Reader
-from mtl.inputs.roles import COUNTERS, NO_NAME, find_column, names_of, plain
+from mtl.inputs.roles import BY_NAME, COUNTERS, NO_NAME, find_column, names_of, plain, role_by_name
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
 from mtl.inputs.texts import TEXT
@@ -27,11 +27,11 @@ log = logging.getLogger("mtl")
 TYPED_ROLES = ("time", "weight")
 # What stands for "none" in each role.
 MARKS = {
-    **dict.fromkeys(("label", "scope", "image"), SURE_NULLS),
+    **dict.fromkeys(("label", "scope", "category", "image"), SURE_NULLS),
     **dict.fromkeys(("board", "user", "eligible"), NULLS),
     "group": (*NULLS, "none", "-", "-1", "-1.0"),
 }
-NAMING_ROLES = ("item", "neighbor", "board", "user", "group", "label", "scope")
+NAMING_ROLES = ("item", "neighbor", "board", "user", "group", "label", "scope", "category")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,14 @@ class RoleReader:
         reader, found = self.reader, {}
         for at, (role, position) in enumerate(self.positions.items()):
             chunks, name = [batch[at] for batch in batches], f"{reader.name}, column {reader.names[position]!r}"
-            found[role] = _one_type(chunks) if role in TYPED_ROLES else as_text(chunks, name)
+            if role in TYPED_ROLES:
+                found[role] = _one_type(chunks)
+            elif role.startswith(BY_NAME):
+                found[role] = pc.utf8_trim_whitespace(_any_text(chunks))
+            elif role == "category":
+                found[role] = pc.utf8_trim_whitespace(as_text(chunks, name))
+            else:
+                found[role] = as_text(chunks, name)
         return Records(found, partial(self.place, first=first), reader.delimiter)
 
 
@@ -95,6 +102,7 @@ def cleaned(records: Records, clues: Clues) -> Records:
     """Without the marks of missing values, and with whole numbers written as such."""
     found = dict(records.columns)
     found |= {role: without_nulls(found[role], MARKS[role], clues, role) for role in MARKS if role in found}
+    found |= {role: without_nulls(found[role], SURE_NULLS, clues, role) for role in found if role.startswith(BY_NAME)}
     found |= {role: unrounded(found[role], records.place, clues, role) for role in NAMING_ROLES if role in found}
     return replace(records, columns=found)
 
@@ -127,7 +135,7 @@ def read_columns(url: str | Any, wanted: Sequence[str], columns: Columns | None 
     """Every column that can be text, under its own name. The `wanted` names help to find the header."""
     parts = []
     for file in locate(url).data_files:
-        reader = open_table(file, ("id", *wanted), columns or Columns())
+        reader = open_table(file, ("id", *map(role_by_name, wanted)), columns or Columns())
         names = {at: name for at, name in enumerate(reader.names) if not NO_NAME.fullmatch(name)}
         if (index := id_from_index(reader)) is not None and find_column(reader.name, reader.names, "id") is None:
             names = {index: "id"} | names
@@ -186,8 +194,10 @@ def _find_columns(reader: Reader, roles: Sequence[str], columns: Columns, requir
             position = id_from_index(reader)
         if position is not None:
             positions[role] = position
-        elif role in required or names != names_of(role, Columns()):
+        elif role in required or role.startswith(BY_NAME) or names != names_of(role, Columns()):
             advice = f"name it with --set input.columns.{role}=NAME, or " if hasattr(columns, role) else ""
+            if role.startswith(BY_NAME):
+                advice = 'list the columns as in input.columns.attributes = ["brand", "price"], or '
             raise InputError(
                 f"{reader.name}: has no column {names[0]!r} among {str(reader.names[:12])[:300]}",
                 f"{advice}add a header",

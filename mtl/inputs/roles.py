@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from mtl.config import Columns
 from mtl.errors import InputError
 
-ITEM_COLUMNS = ("id", "label", "image", "eligible", "group", "title", "scope")
+ITEM_COLUMNS = ("id", "label", "image", "eligible", "group", "title", "scope", "category")
+BY_NAME = "column "  # begins the role of a column that is read under its own name, as an attribute is
 PIN_COLUMNS = ("item", "board", "user", "time", "weight")
 ID_NAME = re.compile(r"(?i:(^|[\W_])(ids?|skus?|uuid|guid|ean|upc|gtin|isbn|asin))$|[a-z](Id|ID)s?$")
 COUNTERS = ("index", "level0", "row", "rownr", "rownum", "rownumber", "")
@@ -19,8 +20,31 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_#-]+", "", name).casefold()
 
 
+def role_by_name(name: str) -> str:
+    return BY_NAME + name
+
+
+def item_roles(columns: Columns) -> tuple[str, ...]:
+    """List the roles that a column of the items can have, with one for each attribute."""
+    return *ITEM_COLUMNS, *map(role_by_name, columns.attributes)
+
+
+def check_none_named(columns: Columns, cause: str) -> None:
+    """Refuse a category or attributes where, for the given cause, no table can hold them."""
+    for key in ("category", "attributes"):
+        if getattr(columns, key):
+            raise InputError(
+                f"input.columns.{key} is read from a table of items, but {cause}",
+                "give that table as input.items. It may be the same file as the features",
+            )
+
+
 def names_of(role: str, columns: Columns) -> tuple[str, ...]:
     """The configured name, then the role's own. A role that counts only when it is named may have none."""
+    if role.startswith(BY_NAME):
+        return (role.removeprefix(BY_NAME),)
+    if role == "category":  # a catalogue may well have another column of that name
+        return (columns.category,) if columns.category else ()
     if role == "neighbor":
         return role, "neighbour"
     return (named, role) if (named := getattr(columns, role) if role in Columns.model_fields else role) else ()

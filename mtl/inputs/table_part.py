@@ -19,7 +19,7 @@ from mtl.inputs.ids import as_text
 from mtl.inputs.numbers import NUMBER, parse_numbers, parse_vectors
 from mtl.inputs.parts import ID_ROWS, Header, IdReader, batch_rows
 from mtl.inputs.readers import Batch, Reader
-from mtl.inputs.roles import ITEM_COLUMNS, find_all
+from mtl.inputs.roles import find_all, item_roles
 from mtl.inputs.tables import open_table
 from mtl.model import spans
 
@@ -28,7 +28,7 @@ TILE_COLUMNS = 16
 
 
 def open_features(source: File, columns: Columns) -> Reader:
-    return open_table(source, (*ITEM_COLUMNS, "item"), columns, numeric=True)
+    return open_table(source, (*item_roles(columns), "item"), columns, numeric=True)
 
 
 def table_parts(readers: Sequence[Reader], columns: Columns, kind: Kind) -> list["TablePart"]:
