@@ -13,7 +13,7 @@ from mtl.cli.export import force_option
 @click.option("--output", required=True, metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path))
 @scoring_options
 @force_option
-def report(location: str, output: Path, force: bool, **scoring: Any) -> None:
+def report(location: str, output: Path, force: bool, shelf: str | None, **scoring: Any) -> None:
     """Write one HTML file that shows what an index does and how well."""
     from mtl.evaluation.evaluate import evaluate
     from mtl.evaluation.variant import scratch_stages
@@ -29,7 +29,7 @@ def report(location: str, output: Path, force: bool, **scoring: Any) -> None:
     check_replaceable(Folder.at(output), index, _is_report, force)
     output.parent.mkdir(parents=True, exist_ok=True)
     with scratch_stages(index, progress()) as stages:
-        page = render(index, evaluate(index, stages, **scoring), stages).encode()
+        page = render(index, evaluate(index, stages, shelf=shelf, **scoring), stages, shelf).encode()
     with replacing(output) as stream:
         stream.write(page)
     click.echo(f"{output}: {megabytes(len(page))}")

@@ -7,6 +7,7 @@ from mtl.errors import InputError
 from mtl.evaluation import evaluate as choice
 from mtl.evaluation.by_labels import LabelScores
 from mtl.evaluation.by_pins import PinScores
+from mtl.evaluation.by_shelf import ShelfScores
 from mtl.evaluation.evaluate import Depth, Given
 from mtl.evaluation.variant import scratch_stages
 from mtl.index import Index, open_index
@@ -21,6 +22,7 @@ class Scores:
     items: int
     labels: LabelScores | None
     pins: PinScores | None
+    shelves: dict[str, ShelfScores]  # by name; empty where `pins` is None
 
 
 def evaluate(
@@ -30,17 +32,18 @@ def evaluate(
     pins: Given = None,
     lists: Given = None,
     depth: Depth = None,
+    shelf: str | None = None,
     progress: Progress | None = None,
 ) -> Scores:
     """Score an index's lists by labels and pins that did not build them. The index is not changed.
 
     `labels` is a table of id and label, `pins` are pins that the index has not seen, and `lists` is another system's
     table of item, rank and neighbor. Each is a path or a data frame. Without the first two, some of the index's own
-    are held out. `depth` is how far down MAP looks.
+    are held out. `depth` is how far down MAP looks. Every shelf is scored, unless `shelf` names one.
     """
     index = index if isinstance(index, Index) else open_index(index)
     with scratch_stages(index, progress) as stages:
-        found = choice.evaluate(index, stages, labels, pins, lists, depth)
+        found = choice.evaluate(index, stages, labels, pins, lists, depth, shelf)
     if not found.labels and not found.pins:
         raise InputError(f"{index.store.root}: has no labels or boards to score with", "give --labels or --pins")
-    return Scores(index.version, len(index), found.labels, found.pins)
+    return Scores(index.version, len(index), found.labels, found.pins, found.shelves)

@@ -1,19 +1,55 @@
 """The lists that a shop could make without mtl."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mtl.embedding.side import board_matrix
+from mtl.evaluation.exam import pin_counts
+from mtl.evaluation.lists import RULES_DEPTH, SomeLists, under_rules
+from mtl.evaluation.other_lists import OtherLists
 from mtl.kernels.jit import kernel
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array, Pins
+from mtl.rules.filters import Rules
+from mtl.rules.pools import drawn_on, pool_numbers
+from mtl.storage.views import InputOrderView
 
 MAX_PINS_COUNTED = 500_000  # for one query; beyond it, every second or third of its boards is counted, and so on
 
 
-def most_popular(by_popularity: Array, queries: Array, top: int) -> Array:
-    """The same items for everyone. Each query skips itself, and otherwise the last of them."""
-    popular = by_popularity[: top + 1]
-    return popular[np.argsort(popular == queries[:, None], axis=1, kind="stable")[:, :top]]
+@dataclass(frozen=True)
+class Baselines:
+    """The index's rivals, which obey its rules."""
+
+    content: InputOrderView  # the neighbours by the descriptors as they were given
+    other: OtherLists | None
+    rules: Rules
+    lots: Array
+    top: int
+
+    def lists(self, rows: Array, pins: Pins | None, kinds: Array | None) -> dict[str, SomeLists]:
+        """Make each rival's lists for some ascending input rows, learning from `pins` alone."""
+        by_popularity = np.lexsort((self.lots, -pin_counts(pins, len(self.lots))))
+        pools = pool_numbers(self.rules, np.arange(len(self.lots))).astype(np.int64)
+        own_pools = drawn_on(pools[rows])
+        alike = self.content[rows, 1 : RULES_DEPTH + 1]
+        found = {"popular": most_popular(by_popularity, pools, own_pools), "content": alike}
+        if pins:
+            found["co_pins"] = most_co_pinned(pins, self.lots, rows, alike, alike.shape[1]) if self.top else alike
+        if pins and kinds is not None:
+            found["kind_best"] = most_popular(by_popularity, (pools << 32) + kinds, (own_pools << 32) + kinds[rows])
+        if self.other:
+            found["lists"] = self.other.of(rows, RULES_DEPTH)
+        return {name: SomeLists(rows, under_rules(self.rules, rows, deep, self.top)) for name, deep in found.items()}
+
+
+def most_popular(by_popularity: Array, keys: Array, wanted: Array) -> Array:
+    """List the most-pinned items that have each `wanted` key, padded with -1. `keys` has one for every item."""
+    order = by_popularity[np.argsort(keys[by_popularity], kind="stable")]
+    places = np.searchsorted(keys[order], wanted)[:, None] + np.arange(RULES_DEPTH)
+    ends = np.searchsorted(keys[order], wanted, side="right")[:, None]
+    return np.where(places < ends, order.take(places, mode="clip"), -1)
 
 
 def most_co_pinned(pins: Pins, lots: Array, queries: Array, content: Array, top: int) -> Array:

@@ -104,6 +104,7 @@ def _without(lists: Array, absent: Array, spare: Array) -> Array:
     """Close the gaps that `absent` rows leave. A list that is then shorter than `spare` goes on with those rows."""
     if not absent.any():
         return lists[:, : len(spare)]
+    absent = np.append(absent, False)  # for -1: a list that ends early keeps its empty places
     places = np.full(len(absent), len(spare), np.int32)
     places[spare] = np.arange(len(spare))
     listed = np.zeros((len(lists), len(spare) + 1), bool)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -10,20 +10,25 @@ import numpy as np
 from mtl.config import Rerank
 from mtl.embedding.solve import SUPERVISED
 from mtl.errors import InputError
+from mtl.evaluation.baselines import Baselines
 from mtl.evaluation.by_labels import MAX_ENTRIES, Judged, LabelScores, score_by_labels
-from mtl.evaluation.by_pins import CONTENT_DEPTH, Exam, PinScores, score_by_pins
+from mtl.evaluation.by_pins import PinScores
+from mtl.evaluation.by_shelf import ShelfScores, score_shelves
+from mtl.evaluation.exam import Exam
 from mtl.evaluation.holdout import hold_out_items, item_lots, splits
-from mtl.evaluation.lists import before_and_after
+from mtl.evaluation.lists import RULES_DEPTH, before_and_after, top_of
 from mtl.evaluation.other_lists import OtherLists, read_other_lists
 from mtl.evaluation.trials import draw_trials
+from mtl.evaluation.variant import Variant, build_variant
 from mtl.index import Index
 from mtl.inputs.items import read_labels
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.times import DAY
 from mtl.model import Array, Pins, Table, Texts
-from mtl.pipeline.build import Built, build
+from mtl.pipeline.build import Built
 from mtl.pipeline.ranking import rank, search
+from mtl.rules.filters import Rules
 from mtl.runtime.workspace import RunStage
 from mtl.storage.views import InputOrderView
 
@@ -50,15 +55,26 @@ class Evaluation:
     labels: LabelScores | None = None
     judged: Judged | None = None
     pins: PinScores | None = None
+    shelves: dict[str, ShelfScores] = field(default_factory=dict)
+    content: InputOrderView | None = None  # the lists by content alone, where they were scored
 
 
 def evaluate(
-    index: Index, stages: RunStage, labels: Given = None, pins: Given = None, lists: Given = None, depth: Depth = None
+    index: Index,
+    stages: RunStage,
+    labels: Given = None,
+    pins: Given = None,
+    lists: Given = None,
+    depth: Depth = None,
+    shelf: str | None = None,
 ) -> Evaluation:
     """Score with the given files and the index's own labels and pins. `stages` builds any variant that this needs.
 
     With labels or pins given, the index's own evidence is added only where it needs no variant.
+    Pins score every shelf, or the one that is named. Labels and recall score the first of those.
     """
+    shelves = chosen_shelves(index, shelf)
+    index = index.on_shelf(shelf)
     if depth not in (None, "all") and not (isinstance(depth, int | np.integer) and depth > 0):
         raise InputError(f'depth must be "all" or a whole number above 0, not {depth!r}')
     ids, columns, given = index.catalogue.ids, index.config.input.columns, labels is not None or pins is not None
@@ -70,16 +86,23 @@ def evaluate(
     if given_labels or not (given and _labels_built(index)):
         found = _by_labels(index, stages, given_labels, other, depth, lots)
     if given_pins or not (given and _pins_built(index)):
-        found = replace(found, pins=_by_pins(index, stages, given_pins, other, lots))
+        found = _with_pin_scores(found, shelves, stages, given_pins, other, lots)
     return found
+
+
+def chosen_shelves(index: Index, shelf: str | None) -> dict[str, Index]:
+    """Return the named shelf, or else all of them, starting with the one that `index` answers from."""
+    names = (index.shelf, *index.shelf_names) if shelf is None else (shelf,)
+    return {name: index.on_shelf(name) for name in names}
 
 
 def content_lists(index: Index, stages: RunStage) -> InputOrderView:
     """The neighbour search on the descriptors as they were given, which owes nothing to labels or pins."""
-    if all(projection.components is None for projection in index.built.projections):
-        return before_and_after(index.built)[0]
+    for shelf in chosen_shelves(index, None).values():
+        if all(projection.components is None for projection in shelf.built.projections):
+            return before_and_after(shelf.built)[0]
     config = index.config
-    neighbors = config.neighbors.model_copy(update={"size": min(config.neighbors.size, CONTENT_DEPTH + 1)})
+    neighbors = config.neighbors.model_copy(update={"size": min(config.neighbors.size, RULES_DEPTH + 1)})
     searched = search(stages, index.spaces, neighbors, config.seed, index.catalogue.lots, skip_placeholders=True)
     return InputOrderView(rank(stages, searched, Rerank(method="none")).initial.neighbors, searched[0].order, True)
 
@@ -121,14 +144,6 @@ def _pins_built(index: Index) -> bool:
     return index.pins is not None and (learned or index.config.rerank.uses_pins)
 
 
-def _variant(index: Index, stages: RunStage, labels: Table | None, pins: Pins | None, size: int = 0) -> Built:
-    neighbors = index.config.neighbors
-    longer = neighbors.model_copy(update={"size": max(size, neighbors.size)})
-    rerank = index.config.rerank.model_copy(update={"shelf": index.shelf})
-    config = index.config.model_copy(update={"neighbors": longer, "rerank": rerank})
-    return build(stages, index.spaces, labels, pins, config, catalogue=index.catalogue)[index.shelf]
-
-
 def _by_labels(
     index: Index, stages: RunStage, given: Labels | None, other: OtherLists | None, wanted: Depth, lots: Array
 ) -> Evaluation:
@@ -153,7 +168,8 @@ def _by_labels(
         basis += f" The stored lists end at {index.neighbors.shape[1]:,}, so these were rebuilt with L = {size:,}."
     if longer or training is not None:
         log.info("building an unpublished variant to score by labels")
-        built = _variant(index, stages, index.catalogue.labels if training is None else training, index.pins, size)
+        taught = index.catalogue.labels if training is None else training
+        built = build_variant(index, stages, [index.shelf], taught, index.pins, size)[index.shelf]
     scored = score_by_labels(before_and_after(built), other, labels, names, trained, depth, basis, lots, seed)
     return Evaluation(built, *scored)
 
@@ -173,14 +189,20 @@ def _own_labels(index: Index) -> Labels | None:
     return None if labels is None or names is None else (labels[:], names)
 
 
-def _by_pins(
-    index: Index, stages: RunStage, given: Pins | None, other: OtherLists | None, lots: Array
-) -> PinScores | None:
-    own, built = index.pins, index.built
+def _with_pin_scores(
+    found: Evaluation,
+    published: dict[str, Index],
+    stages: RunStage,
+    given: Pins | None,
+    other: OtherLists | None,
+    lots: Array,
+) -> Evaluation:
+    index = next(iter(published.values()))
+    own, examined = index.pins, published
     if given and (trials := draw_trials(given, lots, index.config.seed, seen=own)):
         basis = "The given pins played no part in building the lists."
         basis += " Any that repeat the index's own are not queries." if own else ""
-        exam = Exam("given", basis, trials, own, np.zeros(len(index), bool))
+        exam = Exam("given", basis, trials, own, np.zeros(len(index), bool), given)
     elif own and (held := _held_out_exam(index, own, lots)):
         exam = replace(held, basis=f"The given pins only repeat the index's own. {held.basis}") if given else held
         if other:
@@ -188,10 +210,13 @@ def _by_pins(
             exam = replace(exam, basis=f"{exam.basis} {warning}")
         if _pins_built(index):
             log.info("building an unpublished variant to score by pins")
-            built = _variant(index, stages, index.catalogue.labels, exam.known)
+            built = build_variant(index, stages, list(published), index.catalogue.labels, exam.known)
+            examined = {name: Variant(shelf, stages, built[name], exam.known) for name, shelf in published.items()}
     else:
-        return None
-    return score_by_pins(exam, before_and_after(built), content_lists(index, stages), other, lots)
+        return found
+    baselines = Baselines(content_lists(index, stages), other, Rules.of(index.catalogue), lots, top_of(index))
+    pins, shelves = score_shelves(published, examined, exam, baselines)
+    return replace(found, pins=pins, shelves=shelves, content=baselines.content)
 
 
 def _held_out_exam(index: Index, pins: Pins, lots: Array) -> Exam | None:
@@ -204,6 +229,6 @@ def _held_out_exam(index: Index, pins: Pins, lots: Array) -> Exam | None:
         if _pins_built(index):
             basis = f"Pins built the index, so a hold-out variant was built without {held}, which score it."
         basis += " A tenth of the items lost their pins, to stand for new ones." * bool(split.made_new.any())
-        return Exam(split.held_out, basis, trials, split.kept, split.made_new)
+        return Exam(split.held_out, basis, trials, split.kept, split.made_new, split.held)
     log.warning("too few boards hold two items to set any aside, so pins do not score this index")
     return None

@@ -84,5 +84,6 @@ def _subset(pins: Pins, chosen: Array, half_life: float | None = None) -> Pins:
     owners = boards
     if user is not None:
         owners, user = np.unique(user, return_inverse=True)
-        subset = replace(subset, user=user.astype(np.int32), users=len(owners))
+        guests = int(np.count_nonzero(owners >= pins.users - pins.guests))
+        subset = replace(subset, user=user.astype(np.int32), users=len(owners), guests=guests)
     return replace(subset, owner_lots=None if pins.owner_lots is None else pins.owner_lots[:][owners])

@@ -1,7 +1,7 @@
 """Measures of ranked lists against class labels.
 
 A list starts with its query, which counts as its own first hit. Labels are one value per item; a negative
-integer means that the item has none, so it is neither a query nor a hit.
+integer means that the item has none, so it is neither a query nor a hit. An empty place, which holds -1, is a miss.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Hits:
             lists = lists[labels[lists[:, 0]] >= 0]
         _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         own = classes[lists[:, 0]]
-        return cls(classes[lists] == own[:, None], sizes[own])
+        return cls((classes[lists] == own[:, None]) & (lists >= 0), sizes[own])
 
     def average_precision(self) -> NDArray[np.float64]:
         """The precisions at the hits, summed and divided by the most hits that a list of this depth could hold."""

@@ -3,6 +3,7 @@
 import base64
 import io
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,12 +13,24 @@ from mtl.descriptors.images import open_image
 from mtl.errors import InputError
 from mtl.evaluation.by_labels import Judged
 from mtl.evaluation.holdout import draws, item_lots
+from mtl.evaluation.lists import TOP, filtered_lists, shown_lists
 from mtl.index import Index
 from mtl.model import Array
+from mtl.rules.filters import Rules
 from mtl.storage.views import InputOrderView
 
-TOP, PER_GROUP, PER_SHELF, THUMBNAIL_SIDE = 10, 4, 3, 144
+PER_GROUP = 4
+PER_POPULARITY = 2
+POPULARITY_STEPS = 5  # the most groups that `by_popularity` gives
+THUMBNAIL_SIDE = 144
 SAMPLE = 2_000
+CONTENT_ALONE = "content alone"
+HIDDEN_BY = {
+    "eligible": "not eligible",
+    "scope": "in another scope",
+    "blocked": "blocked here",
+    "group": "its group is already here",
+}
 log = logging.getLogger("mtl")
 
 
@@ -27,49 +40,56 @@ class Card:
     title: str
     caption: str  # its label, or how often it is pinned
     image: str | None  # a data: URL
-    mark: str  # "hit" or "miss" by labels, "new" without them, or nothing
+    mark: str = ""  # "hit" or "miss" by labels, "new" without them, or nothing
     why: str = ""  # a short line on why it is listed
+    hidden: str = ""  # why users never see it in this list
 
 
 @dataclass(frozen=True)
 class Example:
     query: Card
-    before: list[Card]
-    after: list[Card]
+    lists: dict[str, list[Card]]  # by heading
 
 
 @dataclass(frozen=True)
 class Gallery:
-    by_pins: dict[str, list[Example]]  # content alone, and the published lists as users get them
+    by_pins: dict[str, list[Example]]  # each shelf as users get it, and content alone
     groups: dict[str, list[Example]]  # before and after re-ranking
     replaced: float  # the percentage of the first ten neighbours that re-ranking replaced
     unreadable: list[str]  # why each image that is missing is
 
 
 def gallery(
-    index: Index, lists: tuple[InputOrderView, InputOrderView], judged: Judged | None, content: InputOrderView | None
+    shelves: Mapping[str, Index],
+    lists: tuple[InputOrderView, InputOrderView],
+    judged: Judged | None,
+    content: InputOrderView | None,
 ) -> Gallery:
     """`content` is for an index with pins, whose examples go by how often an item is pinned."""
+    index = next(iter(shelves.values()))
     drawn = draws(item_lots(index.catalogue), "examples", index.config.seed)
     queries = judged.queries if judged else np.argsort(drawn)[:SAMPLE]
     whole = judged.lists if judged else [view[queries, : TOP + 1] for view in lists]
     before, after = (found[:, 1 : TOP + 1] for found in whole)
-    new = (after[:, :, None] != before[:, None, :]).all(axis=2)
+    new = (after[:, :, None] != before[:, None, :]).all(axis=2) & (after >= 0)
     if judged:
-        hits = [(judged.labels[found] == judged.labels[queries, None]).sum(axis=1) for found in (before, after)]
+        own = judged.labels[queries, None]
+        hits = [((judged.labels[found] == own) & (found >= 0)).sum(axis=1) for found in (before, after)]
         gain = hits[1] - hits[0] + (judged.after - judged.before) / 200  # average precision only breaks ties
         chosen = {"Most improved": _highest(gain), "Most harmed": _highest(-gain)}
     else:
         chosen = {"Most changed": _highest(new.sum(axis=1))}
     chosen["Drawn at random"] = np.argsort(drawn[queries])[:PER_GROUP]
     cards = _Cards(index)
-    by_pins = _by_pins(index, cards, content, drawn) if content is not None else {}
+    by_pins = _by_pins(shelves, cards, content, drawn) if content is not None else {}
 
     def example(place: int) -> Example:
         """Labels judge the ranking itself. Without them, the list is the one that users get."""
-        if judged:
-            return cards.example(queries[place], before[place], after[place], judged)
-        return cards.explained(queries[place], before[place], index.shown(queries[place : place + 1], TOP)[0][0])
+        query = int(queries[place])
+        listed = cards.listed(query, after[place], judged) if judged else cards.shown(index, query, before[place])
+        return Example(
+            cards.query(query, judged), {"Before": cards.listed(query, before[place], judged), "After": listed}
+        )
 
     groups = {
         title: list(map(example, places)) for title, places in chosen.items() if len(places) and (judged or not by_pins)
@@ -79,22 +99,34 @@ def gallery(
     return Gallery(by_pins, groups, float(100 * new.sum() / max(new.size, 1)), cards.unreadable)
 
 
-def _by_pins(index: Index, cards: "_Cards", content: InputOrderView, drawn: Array) -> dict[str, list[Example]]:
-    assert cards.pinned is not None
-    order = np.lexsort((drawn, -cards.pinned))
-    pinned, unpinned = np.split(order, [np.count_nonzero(cards.pinned)])
-    _, middle, last = np.array_split(pinned[PER_SHELF:], 3)
+def by_popularity(pinned: Array, drawn: Array, size: int) -> dict[str, Array]:
+    """Pick `size` items for each step from the best-sellers to the never pinned. `drawn` is a hash of each item."""
+    order = np.lexsort((drawn, -pinned))
+    sold, unsold = np.split(order, [np.count_nonzero(pinned)])
+    often, middling, seldom = (rows[np.argsort(drawn[rows])] for rows in np.array_split(sold[size:], 3))
     groups = {
-        "Most pinned": pinned[:PER_SHELF],
-        "Typical items": middle[np.argsort(drawn[middle])[:PER_SHELF]],
-        "Rarely pinned": last[np.argsort(drawn[last])[:PER_SHELF]],
-        "Never pinned, as a new item is": unpinned[:PER_SHELF],
+        "Most pinned": sold,
+        "Often pinned": often,
+        "Typical items": middling,
+        "Rarely pinned": seldom,
+        "Never pinned, as a new item is": unsold,
     }
-    return {
-        title: list(map(cards.explained, rows, content[rows, 1 : TOP + 1], index.shown(rows, TOP)[0]))
-        for title, rows in groups.items()
-        if len(rows)
-    }
+    return {title: rows[:size] for title, rows in groups.items() if len(rows)}
+
+
+def _by_pins(
+    shelves: Mapping[str, Index], cards: "_Cards", content: InputOrderView, drawn: Array
+) -> dict[str, list[Example]]:
+    assert cards.pinned is not None
+    content_alone = filtered_lists(cards.index, content)
+
+    def example(query: int) -> Example:
+        alike = content_alone(np.array([query]))[0]
+        lists = {name: cards.shown(shelf, query, alike) for name, shelf in shelves.items()}
+        return Example(cards.query(query), lists | {CONTENT_ALONE: cards.listed(query, alike)})
+
+    groups = by_popularity(cards.pinned, drawn, PER_POPULARITY)
+    return {title: [example(query) for query in rows.tolist()] for title, rows in groups.items()}
 
 
 def _highest(values: Array) -> Array:
@@ -105,30 +137,48 @@ def _highest(values: Array) -> Array:
 class _Cards:
     def __init__(self, index: Index) -> None:
         self.index, self.catalogue = index, index.catalogue
+        self.rules = Rules.of(index.catalogue)
         self.pinned = np.bincount(index.pins.item[:], minlength=len(index)) if index.pins else None
         self.folder = Path(str(index.config.input.items or "")).parent
         self.thumbnails: dict[int, str | None] = {}
         self.unreadable: list[str] = []
 
-    def example(self, query: int, before: Array, after: Array, judged: Judged | None = None) -> Example:
-        def mark(row: int) -> str:
-            if judged is None:
-                return "" if row in before else "new"
-            own, other = judged.labels[[query, row]]
-            return "" if other < 0 else "hit" if other == own else "miss"
+    def query(self, row: int, judged: Judged | None = None) -> Card:
+        """Make the card of the item that an example is about."""
+        is_eligible = self.catalogue.eligible is None or self.catalogue.eligible[row : row + 1][0]
+        return replace(self._card(row, judged), hidden="" if is_eligible else HIDDEN_BY["eligible"])
 
-        lists = ([self._card(row, mark(row), judged) for row in rows[rows >= 0].tolist()] for rows in (before, after))
-        return Example(self._card(int(query), "", judged), *lists)
+    def listed(self, query: int, rows: Array, judged: Judged | None = None) -> list[Card]:
+        """Make the cards of a list that may not have passed the rules. They say what the rules would hide."""
+        rows = rows[rows >= 0]
+        cards = []
+        for row, hidden in zip(rows.tolist(), self._hidden(query, rows), strict=True):
+            mark = ""
+            if judged and judged.labels[row] >= 0:
+                mark = "hit" if judged.labels[row] == judged.labels[query] else "miss"
+            cards.append(replace(self._card(row, judged), mark=mark, hidden=hidden))
+        return cards
 
-    def explained(self, query: int, before: Array, shown: Array) -> Example:
-        """With the reason for each item of a list as it is shown."""
-        example = self.example(query, before, shown)
-        reasons = (self.index.explain(example.query.id, card.id).reason for card in example.after)
-        return replace(
-            example, after=[replace(card, why=why) for card, why in zip(example.after, reasons, strict=True)]
-        )
+    def shown(self, shelf: Index, query: int, rival: Array) -> list[Card]:
+        """Make the cards of a list as users get it, each with its reason, and marked if `rival` lacks it."""
+        rows = shown_lists(shelf)(np.array([query]))[0]
+        cards = []
+        for row in rows[rows >= 0].tolist():
+            card = self._card(row, None)
+            why = shelf.explain(self.catalogue.ids[query], card.id).reason
+            cards.append(replace(card, mark="" if row in rival else "new", why=why))
+        return cards
 
-    def _card(self, row: int, mark: str, judged: Judged | None) -> Card:
+    def _hidden(self, query: int, rows: Array) -> list[str]:
+        """Say why the rules hide each entry of a list, or nothing where they do not."""
+        queries, lists = np.array([query]), rows[None]
+        allowed = self.rules.allows(queries, lists)
+        reasons = np.where(self.rules.one_of_a_group(lists, allowed), "", HIDDEN_BY["group"])
+        for rule, hides in self.rules.broken(queries, lists).items():
+            reasons = np.where(hides, HIDDEN_BY[rule], reasons)
+        return reasons[0].tolist()
+
+    def _card(self, row: int, judged: Judged | None) -> Card:
         if row not in self.thumbnails:
             self.thumbnails[row] = self._thumbnail(row)
         caption = ""
@@ -137,7 +187,7 @@ class _Cards:
         elif self.pinned is not None:
             caption = f"{self.pinned[row]:,} pin{'s' * int(self.pinned[row] != 1)}"
         title = "" if self.catalogue.titles is None else self.catalogue.titles[row]
-        return Card(self.catalogue.ids[row], title, caption, self.thumbnails[row], mark)
+        return Card(self.catalogue.ids[row], title, caption, self.thumbnails[row])
 
     def _thumbnail(self, row: int) -> str | None:
         if self.catalogue.images is None or not (reference := self.catalogue.images[row]):

@@ -5,11 +5,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mtl.evaluation import compare_wording, wording
-from mtl.evaluation.evaluate import Evaluation, content_lists
-from mtl.evaluation.lists import before_and_after, coverage
+from mtl.evaluation.evaluate import Evaluation, chosen_shelves, content_lists
+from mtl.evaluation.lists import before_and_after, coverage, filtered_lists, shown_lists, top_of
 from mtl.index import Index
 from mtl.reporting import charts
-from mtl.reporting.examples import TOP, gallery
+from mtl.reporting.examples import gallery
 from mtl.reporting.sweep import sweep_counts
 from mtl.runtime.workspace import RunStage
 from mtl.storage.versions import input_hashes
@@ -17,14 +17,18 @@ from mtl.storage.versions import input_hashes
 MAX_CLASSES, MAX_TEXT = 200, 120
 
 
-def render(index: Index, evaluation: Evaluation, stages: RunStage) -> str:
+def render(index: Index, evaluation: Evaluation, stages: RunStage, shelf: str | None = None) -> str:
+    """Show every shelf of the index, or the one that is named."""
+    shelves = chosen_shelves(index, shelf)
+    index = index.on_shelf(shelf)
     environment = Environment(
         loader=PackageLoader("mtl.reporting"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["short"] = lambda text: text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
     environment.filters["thousands"] = "{:,}".format
     labels, judged = evaluation.labels, evaluation.judged
-    content = content_lists(index, stages) if index.pins else None
+    content = (evaluation.content or content_lists(index, stages)) if index.pins else None
+    before = filtered_lists(index, before_and_after(index.built)[0])
     return environment.get_template("report.html").render(
         name="/".join(str(index.store.root).split("/")[-2:]),
         manifest=index.manifest,
@@ -33,10 +37,11 @@ def render(index: Index, evaluation: Evaluation, stages: RunStage) -> str:
         labels=labels,
         classes=sorted(labels.classes[:MAX_CLASSES], key=lambda one: one.before - one.after) if labels else [],
         pins=evaluation.pins,
+        shelves=evaluation.shelves,
         titled=index.catalogue.titles is not None,
-        top=min(TOP, index.neighbors.shape[1] - 1),
-        coverage=[coverage(view, TOP) for view in before_and_after(index.built)],
-        gallery=gallery(index, before_and_after(evaluation.built), judged, content),
+        top=top_of(index),
+        coverage=[coverage(lists, index.order) for lists in (before, shown_lists(index))],
+        gallery=gallery(shelves, before_and_after(evaluation.built), judged, content),
         each_query=charts.each_query(judged, labels.depth) if judged and labels else None,
         item_map=charts.item_map(index, evaluation),
         sweep=sweep_counts(index, stages),

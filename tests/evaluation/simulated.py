@@ -5,7 +5,7 @@ import csv
 import numpy as np
 
 import mtl
-from mtl.model import Order, Texts, lots_of
+from mtl.model import Order, Pins, Texts, lots_of
 from mtl.storage.views import InputOrderView
 
 
@@ -17,6 +17,11 @@ def write_csv(path, header, rows):
 
 def lots(count):
     return lots_of(Texts.of(map(str, range(count))))
+
+
+def pins_of(*boards):
+    item, board = np.array(sorted((item, n) for n, items in enumerate(boards) for item in items), np.int32).T
+    return Pins(item, board, None, len(boards), 0)
 
 
 def view(lists, rows=None):
@@ -37,9 +42,9 @@ def themed_boards(labels, count=200, seed=0):
     return [(f"{seed}-{board}", item) for board, items in enumerate(members) for item in items]
 
 
-def build(folder, features, labels=None, pins=None, items=None, header="board,item", **settings):
+def build(folder, features, labels=None, pins=None, items=None, header="board,item", columns=(), **settings):
     np.save(folder / "features.npy", features)
-    given = {"features": str(folder / "features.npy"), "items": items}
+    given = {"features": str(folder / "features.npy"), "items": items, "columns": dict(columns)}
     if labels is not None:
         given["items"] = write_csv(folder / "items.csv", "id,label", enumerate(labels))
     if pins is not None:

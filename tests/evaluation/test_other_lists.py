@@ -33,7 +33,7 @@ def test_the_index_s_export_scores_as_the_index_does(index, tmp_path):
     assert {name: score.lead for name, score in found.labels.lists.items()} == dict.fromkeys(
         ("precision@5", "precision@10", "recall@5", "recall@10"), 0
     )
-    assert CliRunner().invoke(main, ["evaluate", index, "--lists", exported]).stdout.count("the given lists") == 3
+    assert CliRunner().invoke(main, ["evaluate", index, "--lists", exported]).stdout.count("the given lists") == 4
 
 
 def test_order_case_separator_and_an_item_s_own_entry_change_nothing(index, tmp_path):

@@ -9,21 +9,19 @@ from hypothesis import strategies as st
 
 import mtl
 from mtl.evaluation import baselines
-from mtl.evaluation.by_pins import Exam, score_by_pins
+from mtl.evaluation.by_pins import score_by_pins
+from mtl.evaluation.exam import Exam
 from mtl.evaluation.holdout import splits
+from mtl.evaluation.lists import coverage
 from mtl.evaluation.trials import draw_trials
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
-from mtl.model import Pins, Texts, lots_of
-from tests.evaluation.simulated import blobs, build, lots, themed_boards, view, write_csv
+from mtl.model import Order, Pins, Texts, lots_of
+from mtl.rules.filters import Rules
+from tests.evaluation.simulated import blobs, build, lots, pins_of, themed_boards, view, write_csv
 
 FEATURES, LABELS = blobs()
 IDS, LOTS = Texts.of(map(str, range(240))), lots(240)
-
-
-def pins_of(*boards):
-    item, board = np.array(sorted((item, n) for n, items in enumerate(boards) for item in items), np.int32).T
-    return Pins(item, board, None, len(boards), 0)
 
 
 def day(number):
@@ -46,11 +44,19 @@ def orders(timed):
     return ("board,item,user,time", rows) if timed else ("board,item,user", [row[:3] for row in rows])
 
 
+def scored(exam, before, after):
+    """`before` and `after` have a list for each item, which starts with that item. `before` is the content too."""
+    count, top = len(before), len(before[0]) - 1
+    rivals = baselines.Baselines(view(before), None, Rules(None, None, None, None), lots(count), top)
+    ours = {"before": np.array(before)[:, 1:].__getitem__, "after": np.array(after)[:, 1:].__getitem__}
+    covered = {name: coverage(lists, Order.of(np.arange(count))) for name, lists in ours.items()}
+    return score_by_pins(exam, rivals.lists(np.arange(count), exam.known, None) | ours, covered, lots(count))
+
+
 def test_recall_and_coverage_by_hand():
-    before, after = [[row, (row + 1) % 5] for row in range(5)], [[0, 2], [1, 0], [2, 0], [3, 1], [4, 0]]
+    before, after = [[row, (row + 1) % 5] for row in range(5)], [[0, 2], [1, 0], [2, 0], [3, 1], [4, -1]]
     trials, known = draw_trials(pins_of([0, 2], [1, 3, 4], [4]), lots(5), 0), pins_of([3, 4], [3, 4], [3])
-    exam, views = Exam("given", "", trials, known, np.zeros(5, bool)), (view(before), view(after, np.arange(5)[::-1]))
-    scores = score_by_pins(exam, views, views[0], None, lots(5))
+    scores = scored(Exam("given", "", trials, known, np.zeros(5, bool)), before, after)
     assert (scores.boards, scores.queries) == (2, 5)
     assert (scores.recall.before, scores.recall.after, scores.recall.baseline) == pytest.approx((100 / 6, 400 / 6, 50))
     assert scores.coverage == {"before": 100, "after": 60, "baseline": 40}
@@ -75,8 +81,7 @@ def test_measures_agree_with_their_definitions(seed):
                 values["tail"].append(len(tail & listed) / min(10, len(tail)))
         for name, found in values.items():
             expected[name] += [np.mean(found)] if found else []
-    exam, views = Exam("boards", "", trials, known, new), (view(lists), view(lists, rng.permutation(count)))
-    ours = score_by_pins(exam, views, views[0], None, lots(count)).systems["after"]
+    ours = scored(Exam("boards", "", trials, known, new), lists, lists).systems["after"]
     for name, found in expected.items():
         assert getattr(ours, name).mean == pytest.approx(100 * np.mean(found))
 

@@ -9,6 +9,7 @@ import mtl
 from mtl.cli import main
 from mtl.evaluation.measures import mean_average_precision
 from mtl.evaluation.variant import scratch_stages
+from mtl.evaluation.wording import SYSTEMS
 from mtl.reporting import sweep
 from tests.evaluation.simulated import blobs, build, themed_boards, write_csv
 
@@ -16,8 +17,8 @@ FEATURES, LABELS = blobs(120)
 NAMES = ["<script>document.title='run'</script>", '"><img src=x>', "$\\frac{a$ &amp; {{ 1 }}", "long" * 5000]
 
 
-def report(index, page):
-    result = CliRunner().invoke(main, ["report", index, "--output", str(page)], catch_exceptions=False)
+def report(index, page, *options):
+    result = CliRunner().invoke(main, ["report", index, "--output", str(page), *options], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return page
 
@@ -59,33 +60,69 @@ def test_the_page_shows_the_index_s_lists_and_measures(browser, full):
         assert (hits == (LABELS[rows] == LABELS[query[0]])).all()
 
 
-def test_the_first_screen_sets_the_index_beside_the_co_pin_baseline(browser, full):
-    index, page = full
-    browser.get(page.as_uri())
-    systems = mtl.evaluate(index).pins.systems
-    for name in ("after", "co_pins"):
-        one = systems[name]
-        expected = [f"{value:.1f}" for value in (one.recall.mean, one.tail.mean, one.new.mean, one.spread)]
-        assert select(browser, f".versus .{name} .value") == expected
-    assert select(browser, ".versus .co_pins", "node.getBoundingClientRect().bottom")[0] < 600
-
-
-def test_a_shop_s_examples_are_what_its_users_get(browser, tmp_path):
-    rows = [(row, f"Thing {row}", row % 2) for row in range(120)]
+@pytest.fixture(scope="module")
+def stocked(tmp_path_factory):
+    """Three shelves, with labels as categories. Items under 10 never sold, and those of even number are sold out."""
+    folder = tmp_path_factory.mktemp("stocked")
+    rows = [(row, f"Thing {row}", row % 2, label) for row, label in enumerate(LABELS)]
     pins = [(board, item) for board, item in themed_boards(LABELS, 60) if item >= 10]
-    index = build(tmp_path, FEATURES, pins=pins, items=write_csv(tmp_path / "items.csv", "id,title,eligible", rows))
+    items = write_csv(folder / "items.csv", "id,title,eligible,type", rows)
+    shelves = {"shelf": ["related", "together", "similar"]}
+    index = build(folder, FEATURES, pins=pins, items=items, columns={"category": "type"}, rerank=shelves)
+    return mtl.open_index(index), report(index, folder / "report.html")
+
+
+def test_the_first_screen_sets_each_shelf_beside_content_alone(browser, stocked):
+    index, page = stocked
+    browser.get(page.as_uri())
+    shelves = mtl.evaluate(index).shelves
+    assert select(browser, ".shelf", "node.id") == ["shelf-related", "shelf-together", "shelf-similar"]
+    for name, shelf in shelves.items():
+        for system in ("after", "content"):
+            scores = filter(None, (shelf.systems[system][measure] for measure in shelf.measures))
+            assert select(browser, f"#shelf-{name} .{system} .value") == [f"{score.mean:.1f}" for score in scores]
+        assert select(browser, f"#shelf-{name} .entry .title") == [entry.title for entry in shelf.commonest]
+    rivals = {name: system["own"] for name, system in shelves["related"].systems.items() if name != "after"}
+    strongest = max(rivals, key=lambda name: rivals[name].mean)
+    assert select(browser, "#shelf-related em")[0].endswith(SYSTEMS[strongest])
+    assert "Switch needs pins with users and times" in select(browser, "#shelf-similar .basis")[0]
+    assert select(browser, ".versus .content", "node.getBoundingClientRect().bottom")[0] < 700
+
+
+def test_a_shop_s_examples_are_what_its_users_get(browser, stocked):
+    index, page = stocked
+    browser.get(page.as_uri())
+    assert select(browser, "#shown h3")[::4] == ["Most pinned", "Never pinned, as a new item is"]
+    assert select(browser, ".query figcaption")[0].startswith(f"{np.bincount(index.pins.item[:]).max()} pins")
+    assert select(browser, ".side")[:4] == [*index.shelf_names, "content alone"]
+    queries = [title.split()[1] for title in select(browser, ".query .title")]
+    lists = select(browser, ".list", "[...node.querySelectorAll('.title')].map(one => one.textContent.slice(6))")
+    assert (len(queries), len(lists)) == (10, 40)
+    for place, shelf in enumerate(index.shelf_names):
+        assert lists[place::4] == [[item for item, _ in index.on_shelf(shelf).query(query)] for query in queries]
+    assert {int(item) % 2 for listed in lists for item in listed} == {1}
+    marked = select(browser, ".query", "node.textContent.includes('Hidden: not eligible')")
+    assert marked == [int(query) % 2 == 0 for query in queries]
+    assert select(browser, ".why")[0] == index.explain(queries[0], lists[0][0]).reason
+
+
+def test_one_shelf_can_be_reported(browser, stocked, tmp_path):
+    browser.get(report(str(stocked[0].store.root), tmp_path / "report.html", "--shelf", "similar").as_uri())
+    assert select(browser, ".shelf", "node.id") == ["shelf-similar"]
+    assert set(select(browser, ".side")) == {"similar", "content alone"}
+
+
+def test_examples_by_label_say_what_the_rules_hide(browser, tmp_path):
+    rows = [(row, label, row % 3 > 0, row // 40) for row, label in enumerate(LABELS)]
+    index = build(tmp_path, FEATURES, items=write_csv(tmp_path / "items.csv", "id,label,eligible,group", rows))
     browser.get(report(index, tmp_path / "report.html").as_uri())
-    assert select(browser, "#shown h3")[::3] == ["Most pinned", "Never pinned, as a new item is"]
-    counts = np.bincount([item for _, item in pins])
-    assert select(browser, ".query figcaption")[0].startswith(f"{counts.max()} pins")
-    examples = select(browser, ".example", "[...node.querySelectorAll('.title')].map(one => one.textContent)")
-    assert len(examples) == 12
-    for query, *others in examples:
-        assert others[:10] == [f"Thing {item}" for item, _ in mtl.open_index(index).query(query.split()[1])]
-    first = examples[0][0].split()[1], examples[0][1].split()[1]
-    reasons = select(browser, ".why")
-    assert (len(reasons), reasons[0]) == (120, mtl.open_index(index).explain(*first).reason)
-    assert "together on" in reasons[0]
+    queries = select(browser, ".query .id")
+    unmarked = "[...node.querySelectorAll('.card:not(:has(.hidden)) .id')].map(one => one.textContent)"
+    lists = select(browser, ".list:last-child", unmarked)
+    assert any(lists)
+    for query, listed in zip(queries, lists, strict=True):
+        assert all(int(item) % 3 and int(item) // 40 != int(query) // 40 for item in listed)
+        assert len({int(item) // 40 for item in listed}) == len(listed)
 
 
 def test_markup_is_text_and_nothing_is_fetched(browser, full):
@@ -102,12 +139,13 @@ def test_markup_is_text_and_nothing_is_fetched(browser, full):
 
 
 @pytest.mark.parametrize("width", [360, 820, 1400])
-def test_the_page_never_scrolls_sideways(browser, full, width):
+def test_the_page_never_scrolls_sideways(browser, full, stocked, width):
     metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-    browser.get(full[1].as_uri())
-    assert browser.execute_script("return innerWidth") == width
-    assert select(browser, "html", "node.scrollWidth - node.clientWidth") == [0]
+    for _, page in (full, stocked):
+        browser.get(page.as_uri())
+        assert browser.execute_script("return innerWidth") == width
+        assert select(browser, "html", "node.scrollWidth - node.clientWidth") == [0]
 
 
 def test_features_alone_show_what_moved(browser, tmp_path):
