@@ -16,7 +16,14 @@ PARTS = (
     r"^(?P<sign>[-+]?)(?P<before>[a-z]{0,2}\p{Sc}|[a-z]{3} |) *(?P<inner_sign>[-+]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)(?P<after> *[\p{Sc}%]| +\pL{1,3}\.?|)$"
 )
-SPELLINGS = {"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "^true$": "1", "^false$": "0"}
+SPELLINGS = {
+    "\N{MINUS SIGN}": "-",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "^true$": "1",
+    "^false$": "0",
+    r"^\((.+)\)$": r"-\1",  # as accountants write it
+    r"^(.*\d)-$": r"-\1",
+}
 
 
 class Amounts(NamedTuple):

@@ -21,7 +21,7 @@ from mtl.runtime.workspace import Workspace
 log = logging.getLogger("mtl")
 MAX_STRAY_SHARE = 0.1  # of the cells, or of the distinct values, that may be words in a column of numbers
 WORD_MASK = np.uint64(2**24 - 1)  # float32 holds whole numbers of 24 bits exactly
-NO_NUMBER = (*NULLS, "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
+NO_NUMBER = (*NULLS, "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "#DIV/0!", "#VALUE!", "#NUM!", "#NAME?")
 
 
 class _Column:
@@ -78,7 +78,8 @@ def _as_numbers(column: _Column, delimiter: str) -> Array | None:
         strays = column.counts[is_stray].sum()
         share = strays / column.counts[is_filled].sum()
         fact = f"{column.first_of(is_stray)}, unlike the numbers in that column"
-        if min(share, is_stray.sum() / is_filled.sum()) > MAX_STRAY_SHARE:
+        is_lone = strays == 1 and share < 0.5  # in a small table, one cell is already a large share
+        if not is_lone and min(share, is_stray.sum() / is_filled.sum()) > MAX_STRAY_SHARE:
             if share <= 0.5:
                 log.warning("%s. With %d such cells, the whole column is read as words", fact, strays)
             return None

@@ -38,6 +38,7 @@ def attribute(write):
         (["1'299.50", "1,23,456"], ";", [1299.5, 123456]),
         (["1,234", "-2,345", "3"], ";", [1.234, -2.345, 3]),
         (["1.234", "3"], ",", [1.234, 3]),
+        (["(3.5)", "($2)", "4-", "#DIV/0!"], ",", [-3.5, -2, -4, NAN]),
         (["TRUE", "false"], ",", [1, 0]),
     ],
 )
@@ -66,13 +67,17 @@ def test_stray_words_among_numbers_are_missing_and_named(attribute, caplog, stra
 
 @pytest.mark.parametrize(
     ("cells", "warns"),
-    [(["38", "40", "42", "XL"], True), (["14 oz", "2 lb", "6 ct"], False), (["M19", "M20", "M21"], False)],
+    [(["38", "40", "42", "L", "XL"], True), (["14 oz", "2 lb", "6 ct"], False), (["M19", "M20", "M21"], False)],
 )
 def test_sizes_and_codes_are_words(attribute, caplog, cells, warns):
     is_number, values = attribute(cells)
     assert not is_number
     assert len(set(values)) == len(cells)
     assert ("read as words" in caplog.text) == warns
+
+
+def test_one_stray_word_does_not_turn_a_small_table_into_words(attribute):
+    np.testing.assert_array_equal(attribute(["1", "about 2", "3"])[1], [1, NAN, 3])
 
 
 def test_words_are_equal_whatever_their_case(attribute):
