@@ -20,10 +20,15 @@ SAMPLE_QUERIES, SAMPLE_BLOCK = 1024, 128
 log = logging.getLogger("mtl")
 
 
-def arrange(work: Workspace, space: Space, rows: Array, real: int, seed: int) -> tuple[Array, Table, Table]:
-    """The first `real` of `rows` sorted by cell and then the rest, the centroids, and where each cell starts."""
-    cells, drawn = _sizes(real, space.values.shape[1])
-    sample = rows[np.sort(np.random.default_rng(seed).choice(real, drawn, replace=False))]
+def arrange(
+    work: Workspace, space: Space, rows: Array, real: int, varied: Array, seed: int
+) -> tuple[Array, Table, Table]:
+    """The first `real` of `rows` sorted by cell and then the rest, the centroids, and where each cell starts.
+
+    The cells are learned from the rows `varied`, so that none is wasted on the copies of one vector.
+    """
+    cells, drawn = _sizes(len(varied), space.values.shape[1])
+    sample = varied[np.sort(np.random.default_rng(seed).choice(len(varied), drawn, replace=False))]
     with work.runner.large_tasks():
         centroids = work.put("centroids", work.runner.call(partial(_train, space, sample, cells, seed)))
     gaps = nearest(centroids[:], Searchable(Space(centroids[:], space.metric), cells), min(2, cells))[1][:, -1]
@@ -87,8 +92,10 @@ def _assign(space: Space, centroids: Table, is_single: bool, rows: slice) -> tup
 
 def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, size: int, seed: int) -> Cells:
     """Half of a sample chooses the number of probes. The other half measures recall, and raises them if need be."""
-    count, size = items.real, min(size, items.real)
-    sample = np.random.default_rng(seed).choice(count, min(count, SAMPLE_QUERIES), replace=False)
+    findable = np.flatnonzero(~items.copies.hidden[: items.real]) if items.copies else np.arange(items.real)
+    count = len(findable)
+    size = min(size, count)
+    sample = np.random.default_rng(seed).choice(findable, min(count, SAMPLE_QUERIES), replace=False)
     blocks = (sample[block] for block in spans(len(sample), max(SAMPLE_BLOCK, len(sample) // work.runner.slots)))
     parts = work.map(partial(_probes_needed, items, centroids, starts, size), blocks)
     needed, near = map(np.concatenate, zip(*parts, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 from mtl.kernels.distance import METRIC_CODES, unit_rows
 from mtl.model import Array, Cells, Measure, Space, Table, row_bytes, spans
 from mtl.runtime.memory import task_bytes
+from mtl.search.copies import Copies
 from mtl.search.placeholders import with_placeholders
 from mtl.search.shortlists import Shortlists, finish, scan
 
@@ -29,6 +30,7 @@ class Searchable:
     cells: Cells | None = None
     ties: Table | None = None  # what orders equal distances, by position; else the position does
     is_single: bool = False  # sum in float32
+    copies: Copies | None = None
 
 
 def nearest(queries: Array, items: Searchable, size: int, own: Array | None = None) -> tuple[Array, Array]:
@@ -45,7 +47,8 @@ def nearest(queries: Array, items: Searchable, size: int, own: Array | None = No
         for part in spans(members.stop, max(1, TILE_BYTES // row_bytes(space.values)), members.start):
             tags = np.arange(part.start, part.stop)
             tags |= 0 if items.ties is None else items.ties[part].astype(np.int64) << 32
-            offer(queries, chosen, space.values[part], tags, space.metric, lists)
+            shown = ~items.copies.hidden[part] if items.copies else slice(None)
+            offer(queries, chosen, space.values[part][shown], tags[shown], space.metric, lists)
     short = lists.counts < min(size, items.real)
     neighbors, distances = finished(lists, own, space.metric, items.real, len(space.values))
     if cells and short.any():

@@ -11,6 +11,7 @@ from mtl.runtime.halo import looked_up
 from mtl.runtime.shuffle import shuffle
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.search.cells import arrange, tune
+from mtl.search.copies import MOST_COPIES, find_copies, hash_rows, places_among_equals
 from mtl.search.exact import exact_lists
 from mtl.search.nearest import Searchable, nearest, prepared
 from mtl.search.placeholders import find_placeholders, placeholders_in_matrix
@@ -38,10 +39,14 @@ def find_neighbors(
             hollow = placeholders_in_matrix(work, space.values) if skip_placeholders else np.zeros(count, bool)
             task = partial(_from_matrix, space.values, np.flatnonzero(hollow), size)
         return Searched(space, Order(identity, identity), _fill(work, task, count, size), None)
-    hollow = find_placeholders(work, space.values) if skip_placeholders else np.zeros(count, bool)
+    # The papers' methods take every row as it is, so for them no row is zero or equal to another.
+    hashes = hash_rows(work, space.values) if skip_placeholders else np.arange(1, count + 1, dtype=np.uint64)
+    hollow = find_placeholders(hashes, width)
     rows, real = np.lexsort([hollow] if lots is None else [lots[:], hollow]), count - int(hollow.sum())
     if not (exact := is_exact(count, width, settings.search)):
-        rows, centroids, starts = arrange(work, space, rows, real, seed)
+        varied = rows[:real][places_among_equals(hashes[rows[:real]]) < MOST_COPIES]
+        rows, centroids, starts = arrange(work, space, rows, real, varied, seed)
+    copies = find_copies(work, hashes[rows[:real]], count, size)
     unstored = Order.of(rows)
     order = Order(work.put("rows", unstored.rows[:]), work.put("positions", unstored.positions[:]))
     if space.metric == "cosine" or (rows != np.arange(count)).any():
@@ -49,8 +54,10 @@ def find_neighbors(
         convert = partial(prepared, metric=space.metric)
         space = Space(shuffle(work, "points", space.values, rows, convert, Column(dtype, width)), space.metric)
     if exact:
-        return Searched(space, order, exact_lists(work, space, size, real), None, lots is not None, count - real)
-    items = Searchable(space, real, ties=order.rows if lots is None else None)
+        return Searched(
+            space, order, exact_lists(work, space, size, real, copies), None, lots is not None, count - real
+        )
+    items = Searchable(space, real, ties=order.rows if lots is None else None, copies=copies)
     with work.runner.large_tasks():  # features stream past, and more queries at once read less
         cells = tune(work, items, centroids, starts, size, seed)
         items = replace(items, cells=cells, is_single=cells.single)
@@ -99,7 +106,11 @@ def _fill(work: Workspace, task: RowTask, count: int, size: int) -> Nearest:
 
 
 def _from_features(items: Searchable, size: int, rows: slice) -> tuple[Array, Array]:
-    return nearest(items.space.values[rows], items, size, np.arange(rows.start, rows.stop))
+    own = np.arange(rows.start, rows.stop)
+    neighbors, distances = nearest(items.space.values[rows], items, size, own)
+    if items.copies:
+        items.copies.restore(neighbors, distances, own)
+    return neighbors, distances
 
 
 def _from_matrix(matrix: Table, placeholders: Array, size: int, rows: slice) -> tuple[Array, ...]:

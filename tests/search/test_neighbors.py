@@ -11,6 +11,7 @@ from mtl.model import Space
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 from mtl.search import cells
+from mtl.search.copies import MOST_COPIES
 from mtl.search.stage import find_neighbors
 from tests.correlation_graph import literal
 
@@ -109,15 +110,52 @@ def test_with_lots_the_order_of_rows_decides_nothing(search):
 
 
 @pytest.mark.parametrize("search", ["exact", "approximate"])
-@pytest.mark.parametrize(("value", "copies"), [(0, 1), (0, 300), (0.01, 40)])
-def test_placeholders_match_nothing(search, value, copies):
+@pytest.mark.parametrize("copies", [1, 300])
+def test_placeholders_match_nothing(search, copies):
     features = np.random.default_rng(0).normal(size=(1000, 32)).astype("f4")
-    features[:copies] = value  # nearer to every item than its true neighbours are
+    features[:copies] = 0  # nearer to every item than its true neighbours are
     neighbors, distances = searched(features, search)
     assert neighbors[:, 0].tolist() == list(range(1000))
     assert neighbors[:, 1:].min() >= copies
     assert np.isinf(distances[:copies, 1:]).all()
     assert recall(neighbors[copies:] - copies, searched(features[copies:], "exact")[0]) > 0.97
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+@pytest.mark.parametrize("copies", [33, 70, 400])
+def test_equal_rows_list_each_other_evenly_and_then_their_nearest(search, copies):
+    features = blobs(1000, 16)
+    features[:copies] = features[0]
+    features[-5:] = 0
+    neighbors, distances = searched(features, search, size=100)
+    assert neighbors[:, 0].tolist() == list(range(1000))
+    assert (np.diff(np.sort(neighbors)) > 0).all()
+    assert np.bincount(neighbors[:copies, 1:11].ravel()).tolist() == [10] * copies
+    assert (neighbors[copies:-5] < copies).sum(axis=1).max() == MOST_COPIES
+    gaps = np.linalg.norm(features[:-5] - features[0], axis=1)
+    np.testing.assert_allclose(distances[:copies], gaps[neighbors[:copies]], rtol=1e-5)
+    np.testing.assert_allclose(distances[0], np.sort(gaps)[:100], rtol=0.05)
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+@pytest.mark.parametrize("distinct", [1, 2, 5])
+def test_a_few_distinct_rows_still_fill_every_list(search, distinct):
+    features = blobs(distinct, 8).repeat(300 // distinct, axis=0)
+    neighbors, distances = searched(features, search, size=200)
+    assert (np.diff(np.sort(neighbors)) > 0).all()
+    np.testing.assert_allclose(distances, np.linalg.norm(features[neighbors] - features[:, None], axis=2), rtol=1e-5)
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_a_shared_vector_in_the_middle_fills_no_other_list(search):
+    rng = np.random.default_rng(0)
+    labels = np.arange(900) % 30
+    features = rng.normal(size=(30, 64))[labels] + 1.5 * rng.normal(size=(900, 64))
+    alone = mtl.rerank(features)[0][:, 1:11]
+    shared = np.tile(features.mean(axis=0), (300, 1))  # nearer to most items than their true neighbours are
+    beside = mtl.rerank(np.vstack([features, shared]), search=search)[0][:900, 1:11]
+    assert beside.max() < 900
+    assert (labels[beside] == labels[:, None]).mean() > (labels[alone] == labels[:, None]).mean() - 0.02
 
 
 def test_placeholders_end_lists_that_need_them_and_ordinary_copies_are_none():
