@@ -15,6 +15,7 @@ from mtl.pipeline.build import Built, build
 from mtl.pipeline.gallery import rank_queries
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
+from mtl.storage.views import input_rows
 
 Arrays = ArrayLike | Sequence[ArrayLike]
 _KINDS: dict[str, Kind] = {**dict.fromkeys(METRICS, "features"), "precomputed": "distances", "lists": "lists"}
@@ -35,11 +36,14 @@ def rerank(
     start: float = 0.35,
     step: float = 0.005,
     shelf: Literal["related", "similar", "together"] = "related",
+    popularity: float = 0.0,
     min_users: int = 2,
     seed: int = 0,
     **misspelt: Never,
 ) -> tuple[Array, Array]:
     """Each item's re-ranked neighbours (n x `size` row numbers, the item itself first) and their scores.
+
+    A list that ends early is padded with -1, which is no item, and its scores with NaN.
 
     `data` is n x d features, an n x n matrix with `metric="precomputed"`, ranked lists with `metric="lists"`, or a
     list of such arrays to fuse, with one metric for all or one for each. With a `gallery` of features, `data` holds
@@ -52,7 +56,10 @@ def rerank(
     neighbors = _settings(Neighbors, size=size, search=search)
     graph = {"variant": variant, "correlation": correlation, "start": start, "step": step}
     use_pins = None if table is None else True
-    reranking = _settings(Rerank, method=method, k=k, pins=use_pins, shelf=shelf, min_users=min_users, **graph)
+    by_pins = {"pins": use_pins, "shelf": shelf, "popularity": popularity, "min_users": min_users}
+    reranking = _settings(Rerank, method=method, k=k, **by_pins, **graph)
+    if len(reranking.shelves) > 1:
+        raise InputError(f"rerank(): takes one shelf, not {shelf!r}", "mtl.run builds several at once")
     check_ranking(neighbors, reranking, table is not None)
     metrics = [metric] if isinstance(metric, str) else list(metric)
     if gallery is None:
@@ -85,7 +92,7 @@ def _by_input_row(built: Built) -> tuple[Array, Array]:
     if first.in_input_order:
         return lists.neighbors[:], lists.scores[:]
     positions = first.order.positions[:]
-    return first.order.rows[:][lists.neighbors[:][positions]], lists.scores[:][positions]
+    return input_rows(first.order, lists.neighbors[:][positions]), lists.scores[:][positions]
 
 
 def _spaces(data: Arrays, metrics: list[Any], role: str | None = None) -> list[Space]:

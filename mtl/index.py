@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtl.errors import InputError
-from mtl.model import Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
+from mtl.model import PLACEHOLDER_WIDTH, Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
+from mtl.rules.filters import Rules
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
-from mtl.storage.views import InputOrderView, held, picked
+from mtl.storage.views import InputOrderView, held, input_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from mtl.pipeline.build import Built
     from mtl.rules.baskets import PinSample
     from mtl.serving.explanation import Explanation
-    from mtl.serving.shelves import Shelves
+    from mtl.serving.ruled_lists import RuledLists
 
 MAX_BASKET = 10_000
 Features = ArrayLike | list[ArrayLike]
@@ -38,8 +39,12 @@ def open_index(location: str | os.PathLike[str], version: int | None = None) -> 
 class Index:
     """Chunks are read when first needed, and recent ones are kept. Safe to share between threads."""
 
-    def __init__(self, store: IndexStore, manifest: Manifest, shelf: str | None = None) -> None:
+    def __init__(
+        self, store: IndexStore, manifest: Manifest, shelf: str | None = None, among: Array | None = None
+    ) -> None:
         self.store, self.manifest = store, manifest
+        self._chosen_shelf = shelf
+        self._among = among  # bool, by input row: the only items that may be shown
         configured = manifest["settings"]["rerank"].get("shelf", "related")
         self.shelf_names: tuple[str, ...] = (configured,) if isinstance(configured, str) else tuple(configured)
         self.shelf = self.shelf_names[0] if shelf is None else shelf
@@ -69,11 +74,27 @@ class Index:
 
     def on_shelf(self, shelf: str | None) -> "Index":
         """This version, answering from one of its `shelf_names`. None stands for the shelf that it answers from now."""
-        if shelf is None or shelf == self.shelf:
+        if shelf is None or shelf == self._chosen_shelf or self.shelf_names == (shelf,):
             return self
         if shelf not in self._other_shelves:
-            self._other_shelves[shelf] = Index(self.store, self.manifest, shelf)
+            self._other_shelves[shelf] = Index(self.store, self.manifest, shelf, self._among)
         return self._other_shelves[shelf]
+
+    def each_shelf(self, only: str | None = None) -> list["Index"]:
+        """This version on each of its shelves, the default first. Where `only` or `on_shelf` chose one, on that."""
+        chosen = self._chosen_shelf if only is None else only
+        return [self.on_shelf(name) for name in (self.shelf_names if chosen is None else [chosen])]
+
+    def among(self, ids: Iterable[str] | None) -> "Index":
+        """This version, showing only these items, as if no other were eligible. None stands for all."""
+        if ids is None:
+            return self
+        from mtl.serving.among import marked
+
+        allowed = marked(self.catalogue.ids, _as_ids(ids))
+        if self._among is not None:
+            allowed = allowed & self._among
+        return Index(self.store, self.manifest, self._chosen_shelf, allowed)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -130,37 +151,48 @@ class Index:
         """An item's title, or "" if it has none."""
         return "" if self.catalogue.titles is None else self.catalogue.titles[self.row(item_id)]
 
-    def query(self, item_id: str | Iterable[str], top: int = 10) -> list[tuple[str, float]]:
+    def query(
+        self,
+        item_id: str | Iterable[str],
+        top: int = 10,
+        *,
+        shelf: str | None = None,
+        among: Iterable[str] | None = None,
+    ) -> list[tuple[str, float]]:
         """The items most like one of the index, best first, without itself and what may not be shown.
 
-        Several ids are a basket, which gets one list, without any of them.
+        Several ids are a basket, which gets one list, without any of them. With `among`, only those ids are shown.
         """
-        ids = list(item_id) if isinstance(item_id, Iterable) and not isinstance(item_id, str | bytes) else [item_id]
+        ids = _as_ids(item_id)
         if not 0 < len(ids) <= MAX_BASKET:
             raise InputError(f"a basket must hold 1 to {MAX_BASKET:,} ids, not {len(ids):,}")
         rows = np.array(list(dict.fromkeys(map(self.row, ids))))
+        index = self.on_shelf(shelf).among(among)
         if len(rows) == 1:
-            neighbors, scores = self.shown(rows, top)
+            neighbors, scores = index.shown(rows, top)
         else:
             from mtl.serving.basket import basket_list
 
-            neighbors, scores = basket_list(self, rows, _checked(top))
+            neighbors, scores = basket_list(index, rows, _checked(top))
         return self.named(neighbors[0], scores[0])
 
-    def explain(self, item_id: str, other_id: str) -> "Explanation":
+    def explain(self, item_id: str, other_id: str, *, shelf: str | None = None) -> "Explanation":
         """Why the second item is, or is not, listed under the first."""
         from mtl.serving.explain import explain
 
         row, other = self.row(item_id), self.row(other_id)
         if row == other:
             raise InputError("an item is never listed under itself", f"give {item_id!r} and another id")
-        return explain(self, row, other)
+        return explain(self.on_shelf(shelf), row, other)
 
-    def to_arrow(self, top: int = 10) -> "pa.Table":
-        """Every list as it is shown, in the columns of an export: item, rank, neighbor and score."""
+    def to_arrow(self, top: int = 10, *, shelf: str | None = None) -> "pa.Table":
+        """Every list as it is shown, in the columns of an export: item, rank, neighbor and score.
+
+        Unless `shelf` or `on_shelf` chose one, it holds all shelves, and a column `shelf` if there are several.
+        """
         from mtl.serving.table import lists_table
 
-        return lists_table(self, _checked(top))
+        return lists_table(self.each_shelf(shelf), _checked(top))
 
     def named(self, neighbors: Array, scores: Array) -> list[tuple[str, float]]:
         """One row of `shown` or `search` as ids and scores."""
@@ -170,24 +202,45 @@ class Index:
     def shown(self, rows: slice | Array, top: int) -> tuple[Array, Array]:
         """What `query` gives, for many input rows: min(top, L - 1) columns, padded with -1 and NaN."""
         top = min(_checked(top), self.neighbors.shape[1] - 1)
-        if self.shelves is None:
+        if self.under_rules is None:
             return self.neighbors[rows, : top + 1][:, 1:], self.scores[rows, : top + 1][:, 1:]
-        return self.shelves.of_stored(rows, top)
+        return self.under_rules.of_stored(rows, top)
 
     @overload
     def search(
-        self, features: Features, top: int = 10, *, ids: Literal[False] = False, scope: str | None = None
+        self,
+        features: Features,
+        top: int = 10,
+        *,
+        ids: Literal[False] = False,
+        scope: str | None = None,
+        shelf: str | None = None,
     ) -> tuple[Array, Array]: ...
 
     @overload
     def search(
-        self, features: Features, top: int = 10, *, ids: Literal[True], scope: str | None = None
+        self,
+        features: Features,
+        top: int = 10,
+        *,
+        ids: Literal[True],
+        scope: str | None = None,
+        shelf: str | None = None,
     ) -> list[list[tuple[str, float]]]: ...
 
-    def search(self, features: Features, top: int = 10, *, ids: bool = False, scope: str | None = None) -> Any:
+    def search(
+        self,
+        features: Features,
+        top: int = 10,
+        *,
+        ids: bool = False,
+        scope: str | None = None,
+        shelf: str | None = None,
+    ) -> Any:
         """The items most like new ones: input rows and scores, or with `ids` a list like `query`'s for each.
 
         Where too few items may be shown, rows are padded with -1, which is no item, and scores with NaN.
+        Under the default method, a row of zeros has no content and gets an empty list.
         `features` has a row for each new item; for an index of several descriptors, it is a list of such arrays.
         A data frame's columns are matched by name. With a `scope`, lists hold only its items.
         """
@@ -202,22 +255,34 @@ class Index:
         if scope is not None and self.catalogue.scope_names is None:
             raise InputError(f"{self.store.root}: has no scopes", "name their column in input.columns.scope")
         given = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
-        size = None if self.shelves else max(top, self.neighbors.shape[1])
-        lists = rank_new_items(self.built, self.spaces, given, self.config, size)
-        needed = None if self.shelves else top
-        found = picked(self.order.rows, lists.neighbors[:][:, :needed]), lists.scores[:][:, :needed]
-        if self.shelves:
-            found = self.shelves.of_new(given, found, top, scope)
-        return list(map(self.named, *found)) if ids else found
+        index = self.on_shelf(shelf)
+        size = None if index.under_rules else max(top, index.neighbors.shape[1])
+        lists = rank_new_items(index.built, self.spaces, given, self.config, size)
+        needed = None if index.under_rules else top
+        neighbors = input_rows(index.order, lists.neighbors[:][:, :needed])
+        scores = lists.scores[:][:, :needed]
+        if self.config.rerank.method == "auto":
+            is_blank = _without_content(given)[:, None]
+            neighbors = np.where(is_blank, -1, neighbors)
+            scores = np.where(is_blank, np.nan, scores)
+        if index.under_rules:
+            neighbors, scores = index.under_rules.of_new(given, (neighbors, scores), top, scope)
+        return list(map(self.named, neighbors, scores)) if ids else (neighbors, scores)
 
     @cached_property
-    def shelves(self) -> "Shelves | None":
-        """What applies the rules, if there are any."""
-        if all(getattr(self.catalogue, rule) is None for rule in ("eligible", "scopes", "groups", "blocked")):
-            return None
-        from mtl.serving.shelves import Shelves
+    def rules(self) -> Rules:
+        """What hides an item or a pair."""
+        rules = Rules.of(self.catalogue)
+        return rules if self._among is None else rules.among(self._among)
 
-        return Shelves(self)
+    @cached_property
+    def under_rules(self) -> "RuledLists | None":
+        """What applies the rules to the lists, if there are any."""
+        if not self.rules:
+            return None
+        from mtl.serving.ruled_lists import RuledLists
+
+        return RuledLists(self, self._among)
 
     @cached_property
     def pin_sample(self) -> "PinSample | None":
@@ -232,6 +297,19 @@ class Index:
 
 class UnknownItemError(InputError, KeyError):
     """The index has no item of this id."""
+
+
+def _as_ids(given: Any) -> list[Any]:
+    """One id or several, as a list."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+
+
+def _without_content(descriptors: Sequence[ArrayLike]) -> Array:
+    """Which new items are all zeros in every descriptor. In a few dimensions, the origin is an ordinary point."""
+    from mtl.inputs.checks import checked_array
+
+    arrays = [checked_array(values, queries=True) for values in descriptors]
+    return np.all([~values.any(axis=1) & (values.shape[1] >= PLACEHOLDER_WIDTH) for values in arrays], axis=0)
 
 
 def _checked(top: int) -> int:

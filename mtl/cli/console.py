@@ -12,6 +12,7 @@ from mtl.errors import redact
 from mtl.runtime.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+shelf_option = click.option("--shelf", metavar="NAME", help="One of the index's shelves.  [default: its first]")
 
 
 class _StandardError(logging.Handler):

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mtl.cli.console import json_option, print_json, print_table
+from mtl.cli.console import json_option, print_json, print_table, shelf_option
 
 if TYPE_CHECKING:
     from mtl.index import Index
@@ -18,6 +18,8 @@ TITLE_WIDTH = 80
 @click.option("--features", multiple=True, metavar="FILE", help="New items instead of ids; one file per descriptor.")
 @click.option("--scope", metavar="VALUE", help="The scope of the new items.")
 @click.option("--top", default=10, show_default=True, type=click.IntRange(min=1), help="Neighbours for each.")
+@shelf_option
+@click.option("--among", metavar="FILE", help="A table whose column `id` holds the only items that may be shown.")
 @json_option
 def query(
     location: str,
@@ -26,6 +28,8 @@ def query(
     features: tuple[str, ...],
     scope: str | None,
     top: int,
+    shelf: str | None,
+    among: str | None,
     as_json: bool,
 ) -> None:
     """Show the items most like the given ones."""
@@ -35,10 +39,17 @@ def query(
         raise click.UsageError("give either ids or --features")
     if (basket and features) or (ids and scope is not None):
         raise click.UsageError("--basket goes with ids, and --scope with --features (for ids, see input.columns.scope)")
-    index = open_index(location)
+    index = open_index(location).on_shelf(shelf)
+    if among is not None:
+        from mtl.serving.among import read_ids
+
+        index = index.among(read_ids(among, index.config.input.columns))
     asked: list[str | list[str]] = [list(ids)] if basket else list(ids)
     answers = _of_new(index, features, top, scope) if features else [(one, index.query(one, top)) for one in asked]
     entries = [_entry(index, answer, is_stored=bool(ids)) for answer in answers]
+    for entry in entries:
+        if not entry["neighbors"]:
+            click.echo(f"{_name(entry)}: its list is empty", err=True)
     if as_json:
         return print_json(entries)
     _print(entries, titled=index.catalogue.titles is not None)
@@ -69,13 +80,17 @@ def _entry(index: "Index", answer: Answer, is_stored: bool) -> dict[str, Any]:
 def _print(entries: list[dict[str, Any]], titled: bool) -> None:
     rows = []
     for entry in entries:
-        item = printable(entry["item"]) if isinstance(entry["item"], str) else "basket"
+        item = _name(entry)
         if entry.get("title"):
             click.echo(f"{item}: {_title(entry)}", err=True)  # the table keeps one row for each neighbour
         for rank, other in enumerate(entry["neighbors"], 1):
             rows.append((item, rank, printable(other["id"]), f"{other['score']:.6g}", _title(other)))
     width = 4 + titled
     print_table(("item", "rank", "neighbor", "score", "title")[:width], [row[:width] for row in rows])
+
+
+def _name(entry: dict[str, Any]) -> str:
+    return printable(entry["item"]) if isinstance(entry["item"], str) else "basket"
 
 
 def _title(entry: dict[str, Any]) -> str:

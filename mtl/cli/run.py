@@ -52,6 +52,9 @@ def run(
     if as_json:
         return print_json(result)
     click.echo(f"{result['output']}: version {result['version']}, {result['items']:,} items")
+    for shelf, figures in result["shelves"].items():
+        if figures["empty_lists"]:
+            click.echo(f"{shelf}: {figures['empty_lists']:,} of the lists are empty")
 
 
 def _show_plan(plan: dict[str, Any], as_json: bool) -> None:

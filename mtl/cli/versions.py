@@ -1,8 +1,10 @@
+from typing import Any
+
 import click
 
 from mtl.cli.console import json_option, megabytes, print_json, print_table
 
-SERVED = {"eligible": "eligible", "rows": "top-ten rows", "short_lists": "short", "empty_lists": "empty"}
+SERVED = {"rows": "top-ten rows", "short_lists": "short", "empty_lists": "empty"}
 index_argument = click.argument("location", metavar="INDEX")
 
 
@@ -17,19 +19,31 @@ def status(location: str, as_json: bool) -> None:
     if as_json:
         return print_json(found)
     click.echo(f"{found['output']}: format {found['format']}, {megabytes(found['bytes'])}")
+    rows = [row for version in found["versions"] for row in _rows(version, found["version"])]
+    header = ["version", "created", "items", "pins", "eligible", "shelf", *SERVED.values(), "top ten moved", "changed"]
+    if all(len(version["shelves"] or ()) < 2 for version in found["versions"]):
+        header.remove("shelf")
+    print_table(header, [[row.get(column, "") for column in header] for row in rows])
+
+
+def _rows(version: dict[str, Any], live: int) -> list[dict[str, str]]:
+    """A row for each shelf of a version, by column. The first also holds what the shelves share."""
+    shelves = version["shelves"] or {"": version["served"]}  # older formats name no shelves
     rows = [
-        (
-            f"{one['version']}{' (live)' * (one['version'] == found['version'])}{' (rejected)' * one['rejected']}",
-            one["created"],
-            f"{one['counts']['items']:,}",
-            f"{one['counts']['pins']:,}",
-            *(f"{one['served'][key]:,}" if one["served"] else "" for key in SERVED),
-            "" if one["top_ten_change"] is None else f"{one['top_ten_change']:.0%}",
-            ", ".join(one["changed"]),
-        )
-        for one in found["versions"]
+        {"shelf": shelf} | {column: f"{figures[key]:,}" for key, column in SERVED.items() if figures}
+        for shelf, figures in shelves.items()
     ]
-    print_table(("version", "created", "items", "pins", *SERVED.values(), "top ten moved", "changed"), rows)
+    marks = " (live)" * (version["version"] == live) + " (rejected)" * version["rejected"]
+    rows[0] |= {
+        "version": f"{version['version']}{marks}",
+        "created": version["created"],
+        "items": f"{version['counts']['items']:,}",
+        "pins": f"{version['counts']['pins']:,}",
+        "eligible": f"{version['served']['eligible']:,}" if version["served"] else "",
+        "top ten moved": "" if version["top_ten_change"] is None else f"{version['top_ten_change']:.0%}",
+        "changed": ", ".join(version["changed"]),
+    }
+    return rows
 
 
 @click.command()

@@ -1,13 +1,16 @@
 """`mtl export`: one file that is whole or absent."""
 
 import os
+from collections.abc import Generator
+from contextlib import closing
 
 from mtl.errors import InputError, redact
 from mtl.exports import formats
-from mtl.exports.blocks import list_width, shown_lists
+from mtl.exports.blocks import ShownLists, list_width, shown_lists
 from mtl.exports.targets import check_replaceable
 from mtl.index import Index
-from mtl.runtime.runner import thread_runner
+from mtl.runtime.runner import Runner, thread_runner
+from mtl.serving.table import shelf_labels
 from mtl.storage.folder import Folder
 
 DEFAULT_TOP = 20  # of a table; the other formats hold whole lists
@@ -21,8 +24,14 @@ WRITERS = {
 }
 
 
-def export_file(index: Index, location: str, top: int | None = None, force: bool = False) -> None:
-    """Write the lists in the format that the name's ending says, replacing an earlier export at the end."""
+def export_file(
+    index: Index, location: str, top: int | None = None, force: bool = False, shelf: str | None = None
+) -> None:
+    """Write the lists in the format that the name's ending says, replacing an earlier export at the end.
+
+    Without `shelf`, the file holds all shelves.
+    """
+    shelves = index.each_shelf(shelf)
     suffix = os.path.splitext(location)[1].lower()
     if suffix not in WRITERS:
         raise InputError(f"{redact(location)}: the name must end in one of {', '.join(WRITERS)}")
@@ -33,5 +42,15 @@ def export_file(index: Index, location: str, top: int | None = None, force: bool
     if target.is_local and not os.path.isdir(os.path.dirname(target.url)):
         raise InputError(f"{target}: its folder does not exist")
     width = list_width(index, top or (DEFAULT_TOP if is_table else None))
-    with thread_runner() as runner, shown_lists(runner, index, width, is_table) as lists, target.replacing() as stream:
-        write(stream, index, lists)
+    with (
+        thread_runner() as runner,
+        closing(_lists_in_turn(runner, shelves, width, is_table)) as lists,
+        target.replacing() as stream,
+    ):
+        write(stream, formats.Exported(index.catalogue.ids, width, shelf_labels(shelves), lists))
+
+
+def _lists_in_turn(runner: Runner, shelves: list[Index], width: int, scored: bool) -> Generator[ShownLists, None, None]:
+    for index in shelves:
+        with shown_lists(runner, index, width, scored) as lists:
+            yield lists

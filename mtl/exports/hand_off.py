@@ -50,15 +50,25 @@ def hand_off(index: Index, export: Export, runner: Runner | None = None) -> None
     root = Folder.at(export.path)
     live = _live_manifest(root, index.store.root)
     # An index that is rebuilt from nothing counts from 1 again, so the number alone does not identify the lists.
-    refilled = index.shelves and index.shelves.refilled
-    content = records.fingerprint([index.catalogue, index.order, index.lists, export.top, *filter(None, [refilled])])
-    name = f"v{index.version}-{content[:12]}"
+    name = f"v{index.version}-{_fingerprint(index, export.top)[:12]}"
     with nullcontext(runner) if runner else thread_runner() as running:
         work = Workspace(running)
         manifest = _intact_receipt(work, root, name) or _write_version(work, index, root, name, export.top)
     manifest["index"] = canonical(index.store.root)
     if manifest != live:
         root.write(MANIFEST, manifest)
+
+
+def _fingerprint(index: Index, top: int) -> str:
+    """A hash of all that decides the parts."""
+    content: list[Any] = [index.catalogue]
+    for shelf in index.each_shelf():
+        content += [shelf.order, shelf.lists, top]
+        if shelf.under_rules and shelf.under_rules.refilled:
+            content.append(shelf.under_rules.refilled)
+    if len(index.shelf_names) > 1:
+        content.append(index.shelf_names)
+    return records.fingerprint(content)
 
 
 def prune_hand_off(export: Export, index_root: Folder, kept_versions: Collection[int]) -> list[str]:
@@ -126,15 +136,13 @@ def _is_intact(root: Folder, part: dict[str, Any]) -> bool:
 
 
 def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: int) -> dict[str, Any]:
-    folder, width = root / name, list_width(index, top)
-    size, opened = max(1, PART_ENTRIES // max(width, 1)), partial(_opened, index.store, index.version)
+    folder = root / name
+    parts: list[dict[str, Any]] = []
     # Workers write only if they reach this very folder, and not one of their own with the same path.
     folder.write(RECEIPT, begun := {"begun": time.time_ns()}, durable=False)
     with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
-        scratch = StoredWorkspace(work.runner, root, name)
-        ids = delivered_ids(scratch, index.catalogue.ids, partial(_named, opened, width), size)
-        parts = work.map(partial(_write_part, opened, ids, root, name, width), enumerate(spans(len(index), size)))
-        scratch.clear_scratch()
+        for shelf in index.each_shelf():
+            parts += _write_shelf(work, shelf, root, name, top, first_part=len(parts))
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
@@ -142,8 +150,23 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
     return manifest
 
 
-def _opened(store: IndexStore, version: int) -> Index:
-    return Index(store, store.manifest(version))
+def _write_shelf(
+    work: Workspace, index: Index, root: Folder, name: str, top: int, first_part: int
+) -> list[dict[str, Any]]:
+    """Each shelf has parts of its own, because it may have its own stored order."""
+    width = list_width(index, top)
+    size = max(1, PART_ENTRIES // max(width, 1))
+    opened = partial(_opened, index.store, index.version, index.shelf)
+    scratch = StoredWorkspace(work.runner, root, name)
+    ids = delivered_ids(scratch, index.catalogue.ids, partial(_named, opened, width), size)
+    numbered = enumerate(spans(len(index), size), first_part)
+    parts = work.map(partial(_write_part, opened, ids, root, name, width), numbered)
+    scratch.clear_scratch()
+    return parts
+
+
+def _opened(store: IndexStore, version: int, shelf: str) -> Index:
+    return Index(store, store.manifest(version), shelf)
 
 
 def _named(opened: Callable[[], Index], width: int, positions: slice) -> Array:
@@ -160,9 +183,12 @@ def _write_part(
 ) -> dict[str, Any]:
     from mtl.exports.formats import parquet_part  # Arrow, which a run on arrays does not need
 
-    content, rows = parquet_part(opened(), ids(part[1]), width, part[1])
+    index = opened()
+    label = index.shelf if len(index.shelf_names) > 1 else None
+    content, rows = parquet_part(index, ids(part[1]), width, part[1], label)
     root.write_bytes(path := f"{name}/part-{part[0]:05}.parquet", content)
-    return {"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)}
+    described = {"path": path, "rows": rows, "bytes": len(content), "sha256": _sha256(content)}
+    return described if label is None else described | {"shelf": label}
 
 
 def _sha256(content: bytes) -> str:

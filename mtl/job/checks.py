@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 from mtl.errors import DamagedIndexError, InputError
 from mtl.index import Index
 from mtl.job import served
 from mtl.job.manifest import changed_inputs_and_settings, lists_hash
+from mtl.runtime.runner import Runner
 from mtl.storage.versions import Manifest
 
 LEAST_KEPT, LEAST_ANSWERED, MOST_REPLACED = 2 / 3, 0.9, 0.8
@@ -37,14 +39,14 @@ RULE_SETTINGS = ("input.blocked", "input.columns")
 log = logging.getLogger("mtl")
 
 
-def check(new: Index, live: Index | None, allow_shrink: bool, allow_change: bool) -> Manifest:
+def check(new: Index, live: Index | None, runner: Runner, allow_shrink: bool, allow_change: bool) -> Manifest:
     """Refuse a version that looks like an accident upstream. Returns what its manifest records of the check."""
-    figures = served.figures(new)
-    levels = _levels(new.manifest["counts"] | figures)
-    found: Manifest = {"served": figures, "high_water": levels, "changed": [], "top_ten_change": None}
+    figures = _figures(new, runner)
+    levels = _all_levels(new, figures)
+    found: Manifest = figures | {"high_water": levels, "changed": [], "top_ten_change": None}
     if live is None:
         return found
-    marks = _high_water(live, new)
+    marks = {name: mark for name, mark in _high_water(live, new, runner).items() if name in levels}
     found["changed"] = changed_inputs_and_settings(live, new)
     if not allow_shrink:
         found["high_water"] = {name: max(level, marks.get(name, 0)) for name, level in levels.items()}
@@ -52,7 +54,8 @@ def check(new: Index, live: Index | None, allow_shrink: bool, allow_change: bool
     with suppress(DamagedIndexError):  # a damaged live version is what this run repairs
         found["top_ten_change"] = served.top_ten_change(live, new)
         if not shrunk and not allow_change:  # a collapse accounts for any change
-            changed += _upheaval(live, new, found["changed"])
+            upheavals = (_upheaval(*shelves, found["changed"]) for shelves in served.same_shelves(live, new))
+            changed += islice(chain.from_iterable(upheavals), 1)
     findings = {"--allow-shrink": [] if allow_shrink else shrunk, "--allow-change": [] if allow_change else changed}
     if flags := [flag for flag, causes in findings.items() if causes]:
         raise InputError(
@@ -60,6 +63,21 @@ def check(new: Index, live: Index | None, allow_shrink: bool, allow_change: bool
             f"version {live.version} stays live. If this is meant, pass {' '.join(flags)}",
         )
     return found
+
+
+def _figures(index: Index, runner: Runner) -> Manifest:
+    """What each shelf serves. `served` has the default shelf's figures, beside those of the rules."""
+    shelves = {one.shelf: served.list_figures(one, runner) for one in index.each_shelf()}
+    return {"served": served.rule_figures(index) | shelves[index.shelf], "shelves": shelves}
+
+
+def _all_levels(index: Index, figures: Manifest) -> dict[str, int]:
+    """The levels of shelves other than the default have names such as `together.rows`."""
+    levels = _levels(index.manifest["counts"] | figures["served"])
+    for shelf in index.shelf_names[1:]:
+        own = _levels({"items": len(index)} | figures["shelves"][shelf])
+        levels |= {f"{shelf}.{name}": level for name, level in own.items() if name != "items"}
+    return levels
 
 
 def _levels(figures: dict[str, int]) -> dict[str, int]:
@@ -70,26 +88,34 @@ def _levels(figures: dict[str, int]) -> dict[str, int]:
     return {name: figures[name] for name in WATCHED if name in figures} | shares
 
 
-def _high_water(live: Index, new: Index) -> dict[str, int]:
+def _high_water(live: Index, new: Index, runner: Runner) -> dict[str, int]:
     """The highest levels since a drop was last allowed, so that a slow decline adds up."""
     if not (marks := dict(live.manifest.get("high_water", {}))):
         marks = _levels(live.manifest["counts"])
         with suppress(DamagedIndexError):
-            marks = _levels(live.manifest["counts"] | served.figures(live))
+            marks = _all_levels(live, _figures(live, runner))
     if new.config.neighbors.size < live.config.neighbors.size and new.config.neighbors.size <= served.TOP:
-        marks.pop("rows", None)
+        marks = {key: mark for key, mark in marks.items() if _figure(key) != "rows"}
     # A file that is no longer configured was dropped on purpose.
-    return {name: mark for name, mark in marks.items() if WATCHED[name][1] in (None, *new.manifest["inputs"])}
+    sources = (None, *new.manifest["inputs"])
+    return {key: mark for key, mark in marks.items() if WATCHED[_figure(key)][1] in sources}
+
+
+def _figure(key: str) -> str:
+    """The name of a level, without its shelf."""
+    return key.rpartition(".")[2]
 
 
 def _collapses(new: Index, levels: dict[str, int], marks: dict[str, int]) -> Iterator[str]:
-    for name, mark in marks.items():
+    for key, mark in marks.items():
+        shelf, _, name = key.rpartition(".")
         words, source = WATCHED[name]
         least = LEAST_ANSWERED if name == "answered" else LEAST_KEPT
         too_few = {"blocked": FEW_BLOCKED, "full": 50, "answered": 50}.get(name, 0)  # a small share is mostly noise
-        if levels[name] < least * mark and mark > too_few:
+        if levels[key] < least * mark and mark > too_few:
             place = _path(new, source or ("items" if name == "eligible" else None))
-            yield f"{place}: gives {levels[name]:,} {words}, down from {mark:,}"
+            on_shelf = f" on the shelf {shelf}" if shelf else ""
+            yield f"{place}: gives {levels[key]:,} {words}{on_shelf}, down from {mark:,}"
             if name in ("items", "eligible", "rows"):
                 return  # the rest follows from it
 
@@ -147,7 +173,7 @@ def _upheaval(live: Index, new: Index, changed: list[str]) -> Iterator[str]:
 
 def _follows_from_more_pins(live: Index, new: Index, only_pins: bool) -> bool:
     """A few can tip the choice of a projection, and so change every list."""
-    before, after = (index.manifest["data"]["built"]["projections"] for index in (live, new))
+    before, after = (index.data["built"]["projections"] for index in (live, new))
     refitted = before != after and served.share_of_features_kept(live, new) > LEAST_KEPT
     return (only_pins or refitted) and served.share_of_pins_kept(live, new) > 1 / 2
 

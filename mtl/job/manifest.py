@@ -52,8 +52,10 @@ def history(stages: StageStore) -> Manifest:
 
 
 def lists_hash(manifest: Manifest) -> str:
-    """A hash of the items, rules and lists, wherever they are stored."""
-    served = [manifest["data"][name] for name in ("catalogue", "order", "lists")]
+    """A hash of the items, rules and every shelf's lists, wherever they are stored."""
+    data = manifest["data"]
+    shelves = [data, *data.get("other_shelves", [])]
+    served = [data["catalogue"], *(shelf[name] for shelf in shelves for name in ("order", "lists"))]
     return records.fingerprint(list(records.tables_in(served, Folder(""))))
 
 

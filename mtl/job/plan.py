@@ -1,7 +1,7 @@
 """What a job will need, estimated from the heads of its files. A job that cannot fit is refused before it starts."""
 
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,10 @@ class Stage:
     on_client: int = 0  # what cannot be split into blocks, on the client
     on_worker: int = 0  # and on each worker
     scratch: int = 0  # disk that is given back when the stage ends
+
+    def times(self, runs: int) -> "Stage":
+        """This stage, run for several shelves in turn."""
+        return replace(self, blocks=runs * self.blocks, disk=runs * self.disk)
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,20 @@ def make_plan(config: Config) -> Plan:
     if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
         stages += [Stage("boards", 1, 10 * pins, scratch=LAID_BYTES * pins)] * blends
         stages.append(Stage("rules", blocks, 160 * count, on_worker=ITEM_BYTES * count, scratch=feature_bytes))
+    runs = _runs(config)
+    stages = [stage.times(runs.get(stage.name, 1)) for stage in stages]
     return Plan(count, pins, "exact" if exact else "approximate", stages)
+
+
+def _runs(config: Config) -> dict[str, int]:
+    """How often each stage runs that the shelves cannot all share. Without pins, all have the same lists."""
+    shelves, given = config.rerank.shelves, config.input
+    # The default projection serves only some shelves, so the others need a search of their own.
+    may_project = config.embed.method == "auto" and bool(given.pins and given.features)
+    searches = min(len(shelves), 2) if may_project else 1
+    rankings = len(shelves) if given.pins and config.rerank.uses_pins else searches
+    by_content = ("neighbors", "fuse", "graph", "components", "rerank", "boards")
+    return dict.fromkeys(by_content, searches) | dict.fromkeys(("blend", "rules"), rankings)
 
 
 def _refuse(stage: Stage, needed: int, available: int, where: str, advice: str) -> None:

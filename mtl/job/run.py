@@ -64,7 +64,8 @@ def run(
         _check_intact(held, contents)
         is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:
-            contents |= checks.check(Index(store, contents), live or _last_written(store), allow_shrink, allow_change)
+            earlier = live or _last_written(store)
+            contents |= checks.check(Index(store, contents), earlier, stages.runner, allow_shrink, allow_change)
 
         # Publish
         held.check_lock()
@@ -79,8 +80,10 @@ def run(
         log.warning("could not remove %s", failure)
     log.info("version %d %s", index.version, "published" if is_new else "is up to date")
     runs = [*stages.runs.values(), StageRun("publish", time.perf_counter() - started, reused=not is_new)]
-    built = shelves[index.shelf]
-    return _summary(index, is_new, collection, built) | {"not_removed": not_removed, "stages": list(map(asdict, runs))}
+    return _summary(index, is_new, collection, shelves) | {
+        "not_removed": not_removed,
+        "stages": list(map(asdict, runs)),
+    }
 
 
 def _live(store: IndexStore) -> Index | None:
@@ -100,8 +103,15 @@ def _projections_to_keep(held: Held, live: Index, config: Config) -> tuple[Proje
     old = live.config
     same = (old.embed, old.seed, len(live.spaces)) == (config.embed, config.seed, config.input.descriptors)
     same &= old.rerank.min_users == config.rerank.min_users
-    tables = records.tables_in(live.manifest["data"]["built"]["projections"], live.store.root)
-    return live.built.projections if same and not damage(held.stages.runner, tables) else ()
+    shelf = max(live.each_shelf(), key=_learned)
+    tables = records.tables_in(shelf.data["built"]["projections"], live.store.root)
+    return shelf.built.projections if same and not damage(held.stages.runner, tables) else ()
+
+
+def _learned(shelf: Index) -> tuple[bool, bool]:
+    """Whether a shelf has a projection, and whether one was tried for it: a fit that found no gain is kept too."""
+    projections = shelf.data["built"]["projections"]
+    return any(one["components"] for one in projections), any(one.get("provenance") for one in projections)
 
 
 def _check_intact(held: Held, contents: Manifest) -> None:
@@ -112,7 +122,8 @@ def _check_intact(held: Held, contents: Manifest) -> None:
         raise DamagedIndexError(faults[0])
 
 
-def _summary(index: Index, published: bool, collection: Collection, built: Built) -> dict[str, Any]:
+def _summary(index: Index, published: bool, collection: Collection, shelves: dict[str, Built]) -> dict[str, Any]:
+    searches = [one for built in shelves.values() for one in built.ranking.searched]
     return {
         "output": str(index.store.root),
         "version": index.version,
@@ -120,7 +131,8 @@ def _summary(index: Index, published: bool, collection: Collection, built: Built
         **collection.counts,
         "unknown_pins": collection.pins.unknown if collection.pins else 0,
         "skipped": collection.skipped,
-        "recall": min((one.cells.recall for one in built.ranking.searched if one.cells), default=1.0),
+        "recall": min((one.cells.recall for one in searches if one.cells), default=1.0),
         "served": index.manifest["served"],
+        "shelves": index.manifest["shelves"],
         "top_ten_change": index.manifest["top_ten_change"] if published else 0.0,
     }

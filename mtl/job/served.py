@@ -1,4 +1,4 @@
-"""What a version serves, and how that differs from another's. Lists are sampled, so the cost is bounded."""
+"""What a version serves, and how that differs from another's. Differences come from a sample of the lists."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,26 +9,47 @@ import numpy as np
 from mtl.index import Index, UnknownItemError
 from mtl.kernels.lots import mixed
 from mtl.model import Array, spans
+from mtl.rules.merging import lengths
+from mtl.runtime.runner import Runner
+from mtl.runtime.workspace import block_rows
 
 TOP = 10
-RUNS, RUN_ITEMS = 128, 16  # evenly spread runs of stored positions, which touch few chunks
-COMPARED = 256
+RUNS, RUN_ITEMS = 128, 2  # that are compared: evenly spread runs of stored positions, which touch few chunks
 HELD_PINS = 2**23
 Listing = Callable[[Index, Array, int], Array]
 
 
-def figures(index: Index) -> dict[str, int]:
-    """How many items are eligible, and how the top tens come out under every rule. Estimates above 2,048 items."""
-    count, top = len(index), min(TOP, index.neighbors.shape[1] - 1)
+def rule_figures(index: Index) -> dict[str, int]:
+    """How many items are eligible, and how many pairs are blocked."""
     eligible, blocked = index.catalogue.eligible, index.catalogue.blocked
-    lengths = (shown(index, _sample(index, RUNS, RUN_ITEMS), TOP) >= 0).sum(axis=1)
     return {
-        "eligible": count if eligible is None else int(eligible[:].sum()),
+        "eligible": len(index) if eligible is None else int(eligible[:].sum()),
         "blocked": 0 if blocked is None else len(blocked),
-        "rows": round(count * lengths.mean()),
-        "short_lists": round(count * (lengths < top).mean()),
-        "empty_lists": round(count * (lengths < min(1, top)).mean()),
     }
+
+
+def list_figures(index: Index, runner: Runner) -> dict[str, int]:
+    """How all the top tens of one shelf come out under every rule."""
+    count, size = index.neighbors.shape
+    top = min(TOP, size - 1)
+    opened = partial(Index, index.store, index.manifest, index.shelf)
+    blocks = spans(count, block_rows(count, 4 * size))
+    of_length = np.sum(runner.map(partial(_count_lengths, opened, top), blocks), axis=0)
+    return {
+        "rows": int(of_length @ np.arange(top + 1)),
+        "short_lists": int(of_length[:top].sum()),
+        "empty_lists": int(of_length[0]) if top else 0,
+    }
+
+
+def _count_lengths(opened: Callable[[], Index], top: int, positions: slice) -> Array:
+    """How many shown lists in a range of the stored order have each length from 0 to `top`."""
+    index = opened()
+    if index.under_rules:
+        neighbors = shown(index, index.order.rows[positions], TOP)
+    else:
+        neighbors = index.lists.neighbors[positions][:, 1 : top + 1]
+    return np.bincount(lengths(neighbors), minlength=top + 1)
 
 
 def shown(index: Index, rows: Array, top: int) -> Array:
@@ -44,9 +65,15 @@ def nearest(index: Index, rows: Array, top: int) -> Array:
     return index.view(index.built.ranking.initial.neighbors, holds_positions=True)[rows, 1 : top + 1]
 
 
+def same_shelves(old: Index, new: Index) -> list[tuple[Index, Index]]:
+    """Both versions on each shelf that they share, or on their default shelves if they share none."""
+    shared = [name for name in new.shelf_names if name in old.shelf_names]
+    return [(old.on_shelf(name), new.on_shelf(name)) for name in shared] or [(old, new)]
+
+
 def top_ten_change(old: Index, new: Index) -> float | None:
-    """The share of top-ten entries that are new, among the items that both versions hold."""
-    pairs = [pair for pair in _pairs(old, new, shown, TOP) if pair]
+    """The share of top-ten entries that are new, among the items and shelves that both versions hold."""
+    pairs = [pair for shelves in same_shelves(old, new) for pair in _pairs(*shelves, shown, TOP) if pair]
     shares = [len(after - before) / len(after) if after else bool(before) for before, after in pairs]
     return float(np.mean(shares)) if shares else None
 
@@ -93,14 +120,14 @@ def _board_pairs(index: Index, rounds: int) -> Array:
     return np.concatenate(found)
 
 
-def _sample(index: Index, runs: int, run_items: int) -> Array:
-    starts = np.linspace(0, len(index), runs, endpoint=False).astype(np.int64)
-    return index.order.rows.take(np.unique((starts[:, None] + np.arange(run_items)) % len(index)), axis=0)
+def _sample(index: Index) -> Array:
+    starts = np.linspace(0, len(index), RUNS, endpoint=False).astype(np.int64)
+    return index.order.rows.take(np.unique((starts[:, None] + np.arange(RUN_ITEMS)) % len(index)), axis=0)
 
 
 def _matched(old: Index, new: Index) -> tuple[Array, dict[int, int]]:
     """A sample of old rows, and the new row of each that is still there."""
-    rows, found = _sample(old, RUNS, COMPARED // RUNS), {}
+    rows, found = _sample(old), {}
     for row in rows.tolist():
         with suppress(UnknownItemError):
             item = old.catalogue.ids[row]

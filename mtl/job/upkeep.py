@@ -15,7 +15,7 @@ from mtl.storage.verify import damage
 from mtl.storage.versions import IndexStore
 
 _SHOWN = (
-    *("version", "created", "mtl", "counts", "served", "high_water", "changed", "top_ten_change"),
+    *("version", "created", "mtl", "counts", "served", "shelves", "high_water", "changed", "top_ten_change"),
     *("inputs", "skipped", "settings", "stages"),
 )
 

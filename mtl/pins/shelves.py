@@ -96,10 +96,12 @@ def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, mar
             is_listed[neighbors[row, place]] = True
         last, filled = scores[row, kept - 1] if kept else 0.0, kept
         for item in queries.content[row]:
-            if filled < length and not is_listed[item]:
+            if item >= 0 and filled < length and not is_listed[item]:
                 neighbors[row, filled], scores[row, filled] = item, last * kept / (filled + 1)
                 filled += 1
-        for place in range(length):
+        neighbors[row, filled:] = -1
+        scores[row, filled:] = np.nan
+        for place in range(filled):
             is_listed[neighbors[row, place]] = False
             neighbors[row, place] = names[neighbors[row, place]]
     return neighbors, scores

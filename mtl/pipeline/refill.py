@@ -22,6 +22,7 @@ from mtl.runtime.memory import require
 from mtl.runtime.shuffle import shuffle
 from mtl.runtime.workspace import Workspace, compute_rows
 from mtl.search.stage import closeness
+from mtl.storage.views import input_rows
 
 SPARE = BY_STEPS + 3 * STEPS  # places beyond those asked for: so many of the ranker's candidates may be hidden
 POPULARITY_SLACK = 2  # with fewer items to choose from, one must be so much more pinned to count as a best-seller
@@ -90,7 +91,7 @@ class Refiller:
         positions = self.order.positions[:][rows]
         ranked, scores = (table.take(positions, axis=0)[:, 1:] for table in (lists.neighbors, lists.scores))
         pools = drawn_on(pool_numbers(self.rules, rows))
-        return self._lists(Asking(rows, pools, (self.order.rows[:][ranked], scores)), top)
+        return self._lists(Asking(rows, pools, (input_rows(self.order, ranked), scores)), top)
 
     def of_new(self, points: Sequence[Array], ranked: Listed, scope: int, top: int) -> Listed:
         """For new items, given their lists before the rules. Without a scope, the rules must have none."""
@@ -159,11 +160,11 @@ class Refiller:
         padded, ranked, near = ranked, positions[ranked], positions[near]
         if asking.points or self.counter is None:
             lists = blend_new(ranker, Lists(ranked, scores), Nearest(near, distances), self.ranking.initial)
-            return _unpadded((rows[lists.neighbors[:]], lists.scores[:]), padded, content[0])
+            return _unpadded((input_rows(self.order, lists.neighbors[:]), lists.scores[:]), padded, content[0])
         pinned = *_mates(self.counter, items), ranker.traits.take(items, axis=0)
         found, scores = ranker.rank(Queries(items, ranked, near, scores, distances, *pinned), initial.neighbors)
         mates = np.where(pinned[0] >= 0, rows[pinned[0]], -1)
-        return _unpadded((rows[found], scores), padded, np.hstack([content[0], mates]))
+        return _unpadded((input_rows(self.order, found), scores), padded, np.hstack([content[0], mates]))
 
     def _nearest(self, asking: Asking, width: int) -> Listed:
         neighbors, distances = empty(len(asking.rows), width)
@@ -244,8 +245,9 @@ def refill(
 
 
 def _are_short(rules: Rules, lists: Lists, order: Order, depth: int, part: slice) -> tuple[Array]:
-    stored = order.rows[:][lists.neighbors[part]], lists.scores[part]
-    return (lengths(rules.first(order.rows[:][part], stored, depth)[0]) < depth,)
+    stored = input_rows(order, lists.neighbors[part]), lists.scores[part]
+    has_list = lengths(stored[0][:, 1:2]) > 0  # nothing is known of an item with an empty one
+    return (has_list & (lengths(rules.first(order.rows[:][part], stored, depth)[0]) < depth),)
 
 
 def _with_points(work: Workspace, search: PoolSearch) -> PoolSearch:

@@ -1,6 +1,6 @@
 """The rules that hide a pair: `eligible`, `scope`, `blocked` and `group`. Items are input rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class Rules:
 
     def __bool__(self) -> bool:
         return any(table is not None for table in vars(self).values())
+
+    def among(self, allowed: Array) -> "Rules":
+        """These rules, with only the items that `allowed` (bool, by input row) marks left eligible."""
+        return replace(self, eligible=allowed if self.eligible is None else allowed & self.eligible[:])
 
     def scopes_of(self, rows: Array) -> Array:
         return np.full(len(rows), -1) if self.scopes is None else picked(self.scopes, rows)

@@ -8,6 +8,7 @@ from mtl.model import Array
 from mtl.rules.baskets import PinSample, ranked, summed
 from mtl.rules.filters import Rules
 from mtl.rules.merging import Listed, continued, empty
+from mtl.serving.ruled_lists import RuledLists
 
 if TYPE_CHECKING:
     from mtl.index import Index
@@ -15,18 +16,28 @@ if TYPE_CHECKING:
 
 def basket_list(index: "Index", basket: Array, top: int) -> Listed:
     """One row, padded like `Index.shown`. `basket` holds distinct input rows."""
-    longest, shelves = index.neighbors.shape[1] - 1, index.shelves
-    rules, top = Rules.of(index.catalogue), min(top, longest)
+    longest = index.neighbors.shape[1] - 1
     if not longest:
         return empty(1, 0)
-    stored = shelves.as_stored(basket, longest) if shelves else index.shown(basket, longest)
+    top = min(top, longest)
+    rules = index.rules
+    stored = index.under_rules.as_stored(basket, longest) if index.under_rules else index.shown(basket, longest)
     found = _joined(rules, basket, stored, index.pin_sample)
-    if shelves and found[0].shape[1] < top:
-        more = _joined(rules, basket, index.shown(basket, longest), None)
+    if found[0].shape[1] < top:
+        more = _joined(rules, basket, _lists_beyond(index, basket, longest), None)
         found = continued(found, more, found[0].shape[1] + more[0].shape[1])
         keep = rules.one_of_a_group(found[0], found[0] >= 0)
         found = found[0][keep][None], found[1][keep][None]
     return found[0][:, :top], found[1][:, :top]
+
+
+def _lists_beyond(index: "Index", basket: Array, top: int) -> Listed:
+    """The list of each of the basket's items, made among the items that the basket itself may be shown."""
+    allowed = ~index.rules.barred_by_any(basket, np.arange(len(index)))
+    allowed[basket] = False
+    if index.rules.eligible is not None:
+        allowed &= index.rules.eligible[:]
+    return RuledLists(index, allowed).of_stored(basket, top)
 
 
 def _joined(rules: Rules, basket: Array, lists: Listed, pins: PinSample | None) -> Listed:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mtl.model import Array, Nearest, Pins, Space
-from mtl.rules.filters import Rules
 from mtl.rules.stored import DEPTH
 from mtl.serving.explanation import Explanation, Likeness
 from mtl.storage import records
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def explain(index: "Index", row: int, other: int) -> Explanation:
     catalogue, longest, settings = index.catalogue, index.neighbors.shape[1] - 1, index.config.rerank
-    broken = Rules.of(catalogue).broken(np.array([row]), np.array([[other]]))
+    broken = index.rules.broken(np.array([row]), np.array([[other]]))
     hidden_by = [rule for rule, hides in broken.items() if hides.any()]
     rank = score = instead = None
     if not hidden_by and (found := _listed(index, row, other)):

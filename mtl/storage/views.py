@@ -26,6 +26,11 @@ def picked(vector: Table, rows: Any) -> Array:
     return table.take(np.where(rows < 0, rows + np.intp(len(table)), rows) if rows.min(initial=0) < 0 else rows, 0)
 
 
+def input_rows(order: Order, positions: Array) -> Array:
+    """The input row at each stored position. Padding (-1) stays as it is."""
+    return np.where(positions < 0, positions, picked(order.rows, positions))[()]
+
+
 @dataclass(frozen=True)
 class InputOrderView:
     """An n x L array that is read on slicing."""
@@ -63,4 +68,4 @@ class InputOrderView:
         else:
             own = slice(None) if isinstance(rows, slice) else np.arange(positions.size).reshape(positions.shape)
             values = values.reshape(-1, width)[own, np.arange(self.shape[1])[columns]]
-        return picked(self.order.rows, values) if self.holds_positions else values
+        return input_rows(self.order, values) if self.holds_positions else values

@@ -29,8 +29,10 @@ def rank_new_by_walks(new: Nearest, stored: Nearest, lists: Lists, measure: Meas
     # A copy of a stored item gets that item's list.
     shares = np.where(is_copy[:, :1], is_copy[:, : local.shape[1]], np.sqrt(weights)).astype(np.float32)
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    mixed = Sparse(lists.neighbors, lists.scores).mix(Block(near.items, shares), min(neighbors.shape[1], count))
+    (listed, scores), sources = gather([lists.neighbors, lists.scores], near.items)
+    their_lists = Sparse(listed, np.nan_to_num(scores))  # a sparse row ends at its first weight of 0
+    mixed = their_lists.mix(Block(sources, shares), min(neighbors.shape[1], count), count)
     candidates = joined(neighbors, mixed, count)
     own = Block(near.items, weights * ~is_copy[:, :1]).relative().weights
     candidates.weights[:, : own.shape[1]] += recipe.affinities / 2 * own  # the other half comes with the lists
-    return Lists(*best(candidates, is_copy))
+    return Lists(*best(candidates, lengths, is_copy))

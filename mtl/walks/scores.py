@@ -44,7 +44,7 @@ def rank_rows(
             scores *= 1 - recipe.plain_cosine
             scores[:, :size] += recipe.plain_cosine * _nearness(lengths**2)
         scores[:, 0] = 1
-        return best(Block(items, scores), lengths < COPY * own_radii[strip, None])
+        return best(Block(items, scores), lengths, lengths < COPY * own_radii[strip, None])
 
     neighbors, scores = in_strips(ranked, len(own_radii))
     return neighbors, scores
@@ -78,10 +78,22 @@ def joined(neighbors: Array, reached: Block, count: int) -> Block:
     return Block(items if names is None else np.append(names, np.int32(-1))[items], weights)
 
 
-def best(candidates: Block, is_copy: Array) -> tuple[Array, Array]:
-    """As many as the initial lists hold, which lead the candidates. Copies come first, and ties keep their order."""
+def best(candidates: Block, lengths: Array, is_copy: Array) -> tuple[Array, Array]:
+    """As many as the initial lists hold, which lead the candidates. Copies come first, and ties keep their order.
+
+    `lengths` and `is_copy` describe the initial lists. A candidate with neither a score nor a finite length is
+    left out, so a list may end in -1 and NaN.
+    """
     (items, scores), size = candidates, is_copy.shape[1]
     scores[:, :size][is_copy] = 1
     keys = -rounded(np.minimum(scores, 1))
-    order = ascending(np.where(items < 0, np.inf, keys), size)
-    return take_places(items, order), 0 - take_places(keys, order)
+    has_evidence = keys < 0
+    has_evidence[:, :size] |= np.isfinite(lengths)
+    keys[~has_evidence | (items < 0)] = np.inf
+    order = ascending(keys, size)
+    neighbors = take_places(items, order)
+    scores = 0 - take_places(keys, order)
+    is_padding = np.isinf(scores)
+    neighbors[is_padding] = -1
+    scores[is_padding] = np.nan
+    return neighbors, scores

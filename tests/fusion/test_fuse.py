@@ -92,9 +92,9 @@ def test_an_item_that_every_descriptor_lacks_is_in_no_list():
     first, second, _ = views()
     first[:3] = second[:3] = 0
     neighbors, scores = mtl.rerank([first, second])
-    assert_well_formed(neighbors, scores, 200)
-    assert neighbors[3:].min() == 3
-    assert not scores[:3, 1:].any()
+    assert_well_formed(neighbors[3:] - 3, scores[3:], 200)
+    assert (neighbors[:3, 1:] == -1).all()
+    assert np.isnan(scores[:3, 1:]).all()
 
 
 def test_a_new_item_that_one_descriptor_lacks_is_ranked_by_the_other(tmp_path):

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import mtl
 from mtl.cli import main
 from mtl.job import upkeep
+from mtl.storage.schema import FORMAT
 from tests.job.shop import During, contents, redone
 
 
@@ -23,7 +24,7 @@ def test_an_index_records_its_settings_and_inputs(shop):
     mtl.run(shop.config())
     found = upkeep.status(str(shop.output))
     (version,) = found["versions"]
-    assert (found["format"], version["settings"]["neighbors"]["size"]) == (2, 40)
+    assert (found["format"], version["settings"]["neighbors"]["size"]) == (FORMAT, 40)
     assert version["inputs"]["pins"][0]["sha256"] == hashlib.sha256((shop.folder / "pins.csv").read_bytes()).hexdigest()
 
 

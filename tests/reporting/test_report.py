@@ -168,7 +168,8 @@ def test_items_without_content_do_not_break_the_report(tmp_path):
     features[:40] = 0
     index = build(tmp_path, features, pins=themed_boards(labels), embed={"method": "pca", "dimensions": 8})
     assert "co-pin baseline" in report(index, tmp_path / "report.html").read_text()
-    opened = mtl.open_index(build(tmp_path, features))
+    (tmp_path / "plain").mkdir()
+    opened = mtl.open_index(build(tmp_path / "plain", features))
     with scratch_stages(opened) as stages:
         assert sweep.sweep_counts(opened, stages).items == 260
 

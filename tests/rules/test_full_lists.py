@@ -34,7 +34,8 @@ def build(shop, rules, name="index.zarr", inputs=(), **sections):
     return mtl.open_index(result["output"]), result
 
 
-def check_lists(index, rules, top):
+def check_lists(index, rules, top, empty=0):
+    """The first `empty` items must have empty lists."""
     eligible, scopes = rules.get("eligible", ROWS >= 0), rules.get("shelf", 0 * ROWS)
     groups = np.array([f"g{group}" if group != "" else str(row) for row, group in enumerate(rules.get("group", ROWS))])
     neighbors, scores = index.shown(slice(None), top)
@@ -42,7 +43,7 @@ def check_lists(index, rules, top):
         allowed = eligible & (scopes == scopes[row]) & (groups != groups[row])
         if "blocked" in rules and row % 7 == 0:
             allowed[row % 5 : 400 : 5] = False
-        count = min(top, len(set(groups[allowed])))
+        count = min(top, len(set(groups[allowed]))) if row >= empty else 0
         assert (found >= 0).tolist() == np.isfinite(values).tolist() == [place < count for place in range(top)]
         assert allowed[found[:count]].all()
         assert len(set(groups[found[:count]])) == count
@@ -73,8 +74,9 @@ def test_every_kind_of_index_gives_full_lists_of_related_items(shop, kind):
         "graph": {"rerank": {"method": "correlation-graph"}},
         "similar": {"rerank": {"shelf": "similar"}},
     }
-    found = check_lists(build(shop, rules, embed={"method": "none"}, **options[kind])[0], rules, 30)
-    assert (shop.labels[found[:, :3]] == shop.labels[:, None]).mean() > 0.6
+    empty = 30 if kind == "placeholders" else 0
+    found = check_lists(build(shop, rules, embed={"method": "none"}, **options[kind])[0], rules, 30, empty)
+    assert (shop.labels[found[empty:, :3]] == shop.labels[empty:, None]).mean() > 0.6
 
 
 def test_ranked_lists_are_read_to_their_end(shop):

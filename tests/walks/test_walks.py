@@ -124,12 +124,15 @@ def test_rows_without_content_change_no_list_and_match_nothing(members, blank, m
     points = blobs(10, members, 0.6)[0]
     count, (expected, expected_scores) = len(points), mtl.rerank(points, metric=metric)
     neighbors, scores = mtl.rerank(np.vstack([points, np.zeros((blank, 16))]), metric=metric)
-    assert_well_formed(neighbors, scores, 200)
-    assert (neighbors[:count, : expected.shape[1]] < count).all()
+    length = expected.shape[1]
+    assert neighbors.shape == (count + blank, min(count + blank, 200))
+    assert_well_formed(neighbors[:count, :length], scores[:count, :length], 200)
     assert (neighbors[:count, :5] == expected[:, :5]).mean() > 0.95
     assert np.abs(scores[:count, :5] - expected_scores[:, :5]).mean() < 0.01
-    assert not scores[count:, 1:].any()
-    assert not scores[:count, count:].any()
+    assert (neighbors[count:, 0] == np.arange(count, count + blank)).all()
+    assert (neighbors[count:, 1:] == -1).all()
+    assert (neighbors[:count, length:] == -1).all()
+    assert (np.isnan(scores) == (neighbors < 0)).all()
 
 
 def test_under_cosine_lists_go_on_by_distance_beyond_a_group_that_walks_cannot_leave():

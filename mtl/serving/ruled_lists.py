@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 FIRST_READ = 2  # times the length asked for: enough for most lists, unless the rules hide much
 
 
-class Shelves:
-    def __init__(self, index: "Index") -> None:
-        self.index, self.rules = index, Rules.of(index.catalogue)
+class RuledLists:
+    """The lists of one shelf as they may be shown. `among` (bool, by input row) narrows the eligible items further."""
+
+    def __init__(self, index: "Index", among: Array | None = None) -> None:
+        self.index = index
+        self.is_narrowed = among is not None
+        self.rules = Rules.of(index.catalogue) if among is None else Rules.of(index.catalogue).among(among)
         self.can_refill = "refilled" in index.data  # format 1 only filters
         self.refilled: Refilled | None = index.stored("refilled", Refilled)
         self._refillers: dict[bool, Refiller] = {}
@@ -31,8 +35,14 @@ class Shelves:
         rows = np.arange(*asked.indices(len(self.index))) if isinstance(asked, slice) else np.asarray(asked)
         neighbors, scores = self.as_stored(rows, top)
         found = lengths(neighbors)
-        # A list under the stored depth already holds all that there is.
-        if self.can_refill and (short := (found >= DEPTH) & (found < top)).any():
+        short = found < top
+        if self.is_narrowed:
+            # Nothing is known of an item whose list is empty before any rule, so no search could fill it.
+            short &= lengths(self.index.neighbors[rows, 1:2]) > 0
+        else:
+            # A list under the stored depth already holds all that there is.
+            short &= found >= DEPTH
+        if self.can_refill and short.any():
             longest = self.index.neighbors.shape[1] - 1
             more = self._refiller().of_stored(rows[short], longest)
             joined = continued((neighbors[short], scores[short]), more, top + longest)
@@ -40,13 +50,14 @@ class Shelves:
         return neighbors, scores
 
     def as_stored(self, rows: Array, top: int) -> Listed:
-        """Without a search: full to `DEPTH`, and as long beyond it as the stored lists allow."""
+        """Without a search: as long as the stored lists allow. The version's own rules leave them full to `DEPTH`."""
         places = np.full(len(rows), -1) if self.refilled is None else picked(self.refilled.places, rows)
         neighbors, scores = np.empty((len(rows), top), np.int32), np.empty((len(rows), top), np.float32)
         if self.refilled is not None and (own := places >= 0).any():
             made = (table.take(places[own], axis=0) for table in (self.refilled.neighbors, self.refilled.scores))
             items, values = made
-            neighbors[own], scores[own] = packed(items, values, items >= 0, top)
+            keep = self.rules.allows(rows[own], items) if self.is_narrowed else items >= 0
+            neighbors[own], scores[own] = packed(items, values, keep, top)
         waiting = np.flatnonzero(places < 0)
         for columns in slice(FIRST_READ * top + 1), slice(None):
             if len(some := rows[waiting]):
@@ -57,12 +68,13 @@ class Shelves:
         return neighbors, scores
 
     def of_new(self, features: Sequence[Array], ranked: Listed, top: int, scope_name: str | None) -> Listed:
-        """`ranked` are the lists of these new items before the rules."""
+        """`ranked` are the lists of these new items before the rules. An empty one stays empty."""
         scope, rows = self._scope(scope_name), np.full(len(ranked[0]), NEW)
         stored = ranked[0].shape[1]
+        has_list = lengths(ranked[0]) > 0
         neighbors, scores = self.rules.first(rows, ranked, top if self.can_refill else min(top, stored), scope)
         for size in sorted({stored, max(stored, top)}) if self.can_refill else ():
-            if (short := lengths(neighbors) < min(top, size)).any():
+            if (short := has_list & (lengths(neighbors) < min(top, size))).any():
                 from mtl.pipeline.serving import searched_points
 
                 points = [one[short] for one in searched_points(self.index.built, self.index.spaces, features)]
