@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.fusion import rules
+from mtl.fusion.detail import dimension_of, worths_of
 from mtl.kernels.places import places_in
-from mtl.model import Array, Nearest
+from mtl.model import Array, Measure, Nearest
 from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
 
@@ -36,20 +37,24 @@ class Shape(NamedTuple):
     gap: float  # the largest change in the log of the rate of growth from one octave of places to the next
 
 
-def choose_mixture(work: Workspace, found: Sequence[Nearest]) -> Mixture:
+def choose_mixture(work: Workspace, found: Sequence[Nearest], measures: Sequence[Measure]) -> Mixture:
     count = len(found[0].neighbors)
     distances = [sampled(work, partial(_distances, one), count) for one in found]
     has_content = np.array([np.isfinite(part[:, :2]).all(axis=1) for part in distances])
-    shapes = [_shape(part[known], count) for part, known in zip(distances, has_content, strict=True)]
+    distances = [part[known] for part, known in zip(distances, has_content, strict=True)]
+    shapes = [_shape(part, count) for part in distances]
     units, growths, unevenness, gaps = np.array(shapes).T
     related, recalled = _relations(work, found, has_content)
+    worths = worths_of(np.array(list(map(dimension_of, distances, measures))), recalled)
+    related &= np.outer(worths, worths) > 0  # or a price and its logarithm would vouch for each other
     if related.any():
         misses = 1.01 - (recalled * related).sum(axis=1) / np.maximum(related.sum(axis=1), 1)
         structure = np.clip(unevenness / rules.CLEAR_UNEVENNESS, *rules.STRUCTURE_RANGE)
-        weights = related.any(axis=1) * misses**-rules.MISS_POWER * np.sqrt(structure)
+        weights = related.any(axis=1) * misses**-rules.MISS_POWER * np.sqrt(structure) * worths
     else:  # all but one may be noise; where none stands out, the first is kept
         evidence = np.maximum(unevenness / rules.CLEAR_UNEVENNESS, (gaps / rules.CLEAR_GAP) ** 2)
-        weights = np.eye(len(found))[np.maximum(evidence, 1).argmax()]
+        standing = np.where(evidence > 1, 1 + evidence * worths, 1) * (worths > 0)
+        weights = np.eye(len(found))[standing.argmax()]
     weights /= weights.sum()
     # Distances that grow fast along a list, as in few dimensions, would otherwise drown the rest.
     powers = weights * np.minimum(1, rules.MAX_GROWTH_RATIO * growths[weights > 0].min() / growths)

@@ -8,6 +8,12 @@ CLEAR_UNEVENNESS, CLEAR_GAP = 0.02, 0.3  # beyond which distances are not those 
 STRUCTURE_RANGE = 0.1, 4  # of unevenness over the clear one, as far as it counts towards a weight
 MAX_GROWTH_RATIO = 1.5
 
+# The worth of a descriptor that tells few items apart
+DETAIL_OCTAVES = 3  # of places, down from 4 FAR, in which the growth of distances gives its dimension
+ENOUGH_DIMENSIONS = 5
+WORTH_POWER = 4
+LEAST_WORTH = 0.1  # below which it is left out
+
 # The fused distance
 FLOOR = 0.05  # units: one descriptor's 0 must not silence the others
 BEYOND = 1.1  # times a list's last distance, for an item that is not in it

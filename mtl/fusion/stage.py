@@ -10,7 +10,7 @@ import numpy as np
 from mtl.fusion.mixture import Mixture, choose_mixture
 from mtl.fusion.rules import BEYOND, FLOOR
 from mtl.kernels.places import ascending, places_in, take_places
-from mtl.model import Array, Column, Nearest, Table
+from mtl.model import Array, Column, Measure, Nearest, Table
 from mtl.runtime.halo import gather
 from mtl.runtime.memory import require
 from mtl.runtime.workspace import Workspace
@@ -27,9 +27,9 @@ class Fused:
     lacking: Table  # bool: whether each descriptor has no content for each item
 
 
-def fuse(work: Workspace, found: Sequence[Nearest]) -> Fused:
+def fuse(work: Workspace, found: Sequence[Nearest], measures: Sequence[Measure]) -> Fused:
     count = len(found[0].neighbors)
-    mixture = choose_mixture(work, found)
+    mixture = choose_mixture(work, found, measures)
     log.info("fuse: weights %s", ", ".join(f"{weight:.2f}" for weight in mixture.weights))
     (lacking,) = work.fill(partial(_lacking, found), count, lacking=Column(np.bool_, len(found)))
     size, task = _size(found, mixture), partial(_fuse_rows, found, mixture, lacking, count, 1)

@@ -16,6 +16,7 @@ from mtl.model import PLACEHOLDER_WIDTH, Array, Lists, Measure, Nearest, Searche
 from mtl.pipeline.metric_advice import advise_on_metric
 from mtl.rules.merging import is_first, packed
 from mtl.runtime.workspace import RunStage
+from mtl.search.copies import is_flooded
 from mtl.search.nearest import prepared
 from mtl.search.stage import align, closeness, find_neighbors, neighbors_of_new, rank_by_distance
 from mtl.walks.new_items import rank_new_by_walks
@@ -57,7 +58,7 @@ def rank(run_stage: RunStage, searched: tuple[Searched, ...], settings: Rerank) 
     ]
     initial, mixture, lacking = found[0], None, None
     if len(found) > 1:
-        fused = run_stage("fuse", fuse, found)
+        fused = run_stage("fuse", fuse, found, [one.space.metric for one in searched])
         initial, mixture, lacking = fused.nearest, fused.mixture, fused.lacking
     if settings.method == "none":
         return Ranking(searched, initial, run_stage("rerank", rank_by_distance, initial), mixture)
@@ -79,10 +80,14 @@ def correlation_graph(
     return graph, run_stage("components", find_components, graph, rows, initial.neighbors.shape[1], settings.variant)
 
 
-def nearest_new(ranking: Ranking, features: Sequence[Array], size: int | None = None) -> Nearest:
+def nearest_new(
+    ranking: Ranking, features: Sequence[Array], size: int | None = None, few_copies: bool = False
+) -> Nearest:
     """Initial lists of stored positions for items outside the collection, given one array for each descriptor."""
     searched, order = ranking.searched, ranking.searched[0].order
-    found = [neighbors_of_new(one, values, order, size) for one, values in zip(searched, features, strict=True)]
+    found = [
+        neighbors_of_new(one, values, order, size, few_copies) for one, values in zip(searched, features, strict=True)
+    ]
     if ranking.mixture is None:
         return found[0]
     if ranking.lacking is not None:
@@ -95,6 +100,7 @@ def rank_new(ranking: Ranking, features: Sequence[Array], settings: Rerank, init
     searched, order = ranking.searched, ranking.searched[0].order
     initial = initial or nearest_new(ranking, features)
     if settings.method == "auto":
+        initial = _without_floods(ranking, features, initial)
         return rank_new_by_walks(initial, ranking.initial, ranking.lists, measure_of(searched, ranking.mixture))
     if ranking.graph is None or ranking.components is None:
         return by_distance(initial)
@@ -135,6 +141,19 @@ def measure_of(searched: tuple[Searched, ...], mixture: Mixture | None) -> Measu
     weights = mixture.weights if mixture else [1.0]
     measures = {one.space.metric for one, weight in zip(searched, weights, strict=True) if weight}
     return measures.pop() if len(measures) == 1 else "precomputed"
+
+
+def _without_floods(ranking: Ranking, features: Sequence[Array], initial: Nearest) -> Nearest:
+    """Search again for the new items whose initial lists the copies of one vector fill."""
+    neighbors = np.array(initial.neighbors[:])
+    distances = np.array(initial.distances[:])
+    flooded = np.flatnonzero(is_flooded(distances))
+    if len(flooded) and len(features) == 1:  # in a fusion, the other descriptors bring candidates of their own
+        again = nearest_new(ranking, [features[0][flooded]], neighbors.shape[1], few_copies=True)
+        reaches_farther = again.distances[:][:, -1] > distances[flooded, -1]
+        neighbors[flooded[reaches_farther]] = again.neighbors[:][reaches_farther]
+        distances[flooded[reaches_farther]] = again.distances[:][reaches_farther]
+    return Nearest(neighbors, distances)
 
 
 def _without_zeros(found: Nearest, features: Array) -> Nearest:

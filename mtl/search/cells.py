@@ -92,7 +92,7 @@ def _assign(space: Space, centroids: Table, is_single: bool, rows: slice) -> tup
 
 def tune(work: Workspace, items: Searchable, centroids: Table, starts: Table, size: int, seed: int) -> Cells:
     """Half of a sample chooses the number of probes. The other half measures recall, and raises them if need be."""
-    findable = np.flatnonzero(~items.copies.hidden[: items.real]) if items.copies else np.arange(items.real)
+    findable = np.flatnonzero(~items.hidden(slice(0, items.real))) if items.hidden else np.arange(items.real)
     count = len(findable)
     size = min(size, count)
     sample = np.random.default_rng(seed).choice(findable, min(count, SAMPLE_QUERIES), replace=False)

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from mtl.kernels.jit import kernel
-from mtl.model import Array, Column, Table, row_bytes
+from mtl.model import Array, Column, Table, row_bytes, spans
 from mtl.runtime.halo import looked_up
 from mtl.runtime.workspace import Workspace, block_rows
 
 MOST_COPIES = 32  # of one vector that the search finds for other items
+MOST_COPIES_FOR_NEW = 8  # a new item is ranked from its nearest few, which one vector must not fill
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Copies:
     hidden: Table  # bool, n: whether the search passes over it
     members: Table  # int32: the positions of the members, block by block
     starts: Table  # int64, blocks + 1: where each block begins in `members`
+
+    def hidden_in(self, positions: slice) -> Array:
+        return self.hidden[positions]
 
     def restore(self, neighbors: Array, distances: Array, own: Array) -> None:
         """Begin the lists (queries x L) of the members among the positions `own` with their whole block, in place.
@@ -81,6 +85,19 @@ def find_copies(work: Workspace, hashes: Array, count: int, size: int) -> Copies
         members=work.put("copy-members", members[np.argsort(blocks[members], kind="stable")]),
         starts=work.put("copy-starts", np.r_[0, np.bincount(blocks[members]).cumsum()]),
     )
+
+
+def is_flooded(distances: Array) -> Array:
+    """Tell which lists (queries x L) hold so many equal distances that a block of copies may be the cause."""
+    later = distances[:, MOST_COPIES:]
+    return ((later == distances[:, : later.shape[1]]) & np.isfinite(later)).any(axis=1)
+
+
+def hidden_from_new(features: Table, rows: slice) -> Array:
+    """Tell which of a range of rows are surplus copies for a new item. A cell holds all copies of its vectors."""
+    blocks = spans(rows.stop, block_rows(len(features), row_bytes(features)), rows.start)
+    hashes = np.concatenate([np.empty(0, np.uint64), *(_hash_block(features, block)[0] for block in blocks)])
+    return places_among_equals(hashes) >= MOST_COPIES_FOR_NEW
 
 
 def _hash_block(features: Table, rows: slice) -> tuple[Array]:

@@ -1,6 +1,6 @@
 """The nearest stored items of a block of queries. Features stream past, so they may be larger than memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -9,7 +9,6 @@ import numpy as np
 from mtl.kernels.distance import METRIC_CODES, unit_rows
 from mtl.model import Array, Cells, Measure, Space, Table, row_bytes, spans
 from mtl.runtime.memory import task_bytes
-from mtl.search.copies import Copies
 from mtl.search.placeholders import with_placeholders
 from mtl.search.shortlists import Shortlists, finish, scan
 
@@ -30,7 +29,7 @@ class Searchable:
     cells: Cells | None = None
     ties: Table | None = None  # what orders equal distances, by position; else the position does
     is_single: bool = False  # sum in float32
-    copies: Copies | None = None
+    hidden: Callable[[slice], Array] | None = None  # tells which of a range of positions the search passes over
 
 
 def nearest(queries: Array, items: Searchable, size: int, own: Array | None = None) -> tuple[Array, Array]:
@@ -44,14 +43,15 @@ def nearest(queries: Array, items: Searchable, size: int, own: Array | None = No
     queries = np.ascontiguousarray(queries, np.float32 if items.is_single else np.float64)
     lists = Shortlists.empty(len(queries), size)
     for members, chosen in _visits(queries, items):
+        hidden = items.hidden(members) if items.hidden else None
         for part in spans(members.stop, max(1, TILE_BYTES // row_bytes(space.values)), members.start):
             tags = np.arange(part.start, part.stop)
             tags |= 0 if items.ties is None else items.ties[part].astype(np.int64) << 32
-            shown = ~items.copies.hidden[part] if items.copies else slice(None)
+            shown = slice(None) if hidden is None else ~hidden[part.start - members.start : part.stop - members.start]
             offer(queries, chosen, space.values[part][shown], tags[shown], space.metric, lists)
     short = lists.counts < min(size, items.real)
     neighbors, distances = finished(lists, own, space.metric, items.real, len(space.values))
-    if cells and short.any():
+    if cells and cells.probes < len(cells.centroids) and short.any():
         wider = replace(items, cells=replace(cells, probes=min(2 * cells.probes, len(cells.centroids))))
         del lists
         neighbors[short], distances[short] = nearest(queries[short], wider, size, own[short])

@@ -11,7 +11,7 @@ from mtl.runtime.halo import looked_up
 from mtl.runtime.shuffle import shuffle
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.search.cells import arrange, tune
-from mtl.search.copies import MOST_COPIES, find_copies, hash_rows, places_among_equals
+from mtl.search.copies import MOST_COPIES, Copies, find_copies, hash_rows, hidden_from_new, places_among_equals
 from mtl.search.exact import exact_lists
 from mtl.search.nearest import Searchable, nearest, prepared
 from mtl.search.placeholders import find_placeholders, placeholders_in_matrix
@@ -57,11 +57,13 @@ def find_neighbors(
         return Searched(
             space, order, exact_lists(work, space, size, real, copies), None, lots is not None, count - real
         )
-    items = Searchable(space, real, ties=order.rows if lots is None else None, copies=copies)
+    items = Searchable(
+        space, real, ties=order.rows if lots is None else None, hidden=copies.hidden_in if copies else None
+    )
     with work.runner.large_tasks():  # features stream past, and more queries at once read less
         cells = tune(work, items, centroids, starts, size, seed)
         items = replace(items, cells=cells, is_single=cells.single)
-        found = _fill(work, partial(_from_features, items, size), count, size)
+        found = _fill(work, partial(_from_features, items, copies, size), count, size)
     return Searched(space, order, found, items.cells, lots is not None, count - real)
 
 
@@ -74,11 +76,18 @@ def align(work: Workspace, found: Nearest, own: Order, shared: Order) -> Nearest
     )
 
 
-def neighbors_of_new(searched: Searched, features: Array, shared: Order, size: int | None = None) -> Nearest:
-    """The initial lists of items outside the collection, as positions in the shared order."""
+def neighbors_of_new(
+    searched: Searched, features: Array, shared: Order, size: int | None = None, few_copies: bool = False
+) -> Nearest:
+    """The initial lists of items outside the collection, as positions in the shared order.
+
+    With `few_copies`, only a few of each set of equal rows are found. If that leaves too few, a list ends in zeros.
+    """
     space, rows, size = searched.space, searched.order.rows, size or searched.nearest.neighbors.shape[1]
     cells, ties = searched.cells, None if searched.by_lots else rows
     items = Searchable(space, len(rows) - searched.placeholders, cells, ties, bool(cells and cells.single))
+    if few_copies:
+        items = replace(items, hidden=partial(hidden_from_new, space.values))
     neighbors, distances = nearest(prepared(features, space.metric), items, size)
     if shared is not searched.order:
         neighbors = looked_up(shared.positions, looked_up(rows, neighbors))
@@ -105,11 +114,11 @@ def _fill(work: Workspace, task: RowTask, count: int, size: int) -> Nearest:
     return Nearest(*work.fill(task, count, neighbors=Column(np.int32, size), distances=Column(np.float32, size)))
 
 
-def _from_features(items: Searchable, size: int, rows: slice) -> tuple[Array, Array]:
+def _from_features(items: Searchable, copies: Copies | None, size: int, rows: slice) -> tuple[Array, Array]:
     own = np.arange(rows.start, rows.stop)
     neighbors, distances = nearest(items.space.values[rows], items, size, own)
-    if items.copies:
-        items.copies.restore(neighbors, distances, own)
+    if copies:
+        copies.restore(neighbors, distances, own)
     return neighbors, distances
 
 

@@ -64,6 +64,37 @@ def test_noise_is_left_out_beside_two_views():
     assert (mtl.rerank([first, noise, second])[0] == expected).all()
 
 
+def columns_of(labels):
+    """Simulated columns of a catalogue. Each says a little of an item's class."""
+    rng = np.random.default_rng(3)
+    logs = rng.normal(size=(labels.max() + 1, 2))[labels] + 0.7 * rng.normal(size=(len(labels), 2))
+    price = np.exp(logs[:, :1]).round(1) + 0.09
+    brand = np.eye(12)[(labels + rng.integers(3, size=len(labels))) % 12]
+    colour = np.eye(5)[rng.integers(5, size=len(labels))]
+    return {
+        "price": [price],
+        "unrelated price": [rng.permutation(price)],
+        "log price": [np.log(price)],
+        "price and size": [logs],
+        "price twice": [price, np.log(price)],
+        "brand": [brand],
+        "brand and colour": [np.hstack([brand, colour])],
+    }
+
+
+@pytest.mark.parametrize("name", columns_of(np.arange(3)))
+def test_a_weak_column_changes_no_list_even_if_it_comes_first(name):
+    points, labels = blobs(30, 20, 0.9)
+    fused = mtl.rerank([*columns_of(labels)[name], points], method="none")[0]
+    assert (fused == mtl.rerank(points, method="none")[0]).all()
+
+
+def test_few_dimensions_count_where_no_descriptor_has_more():
+    (first, labels), (second, _) = blobs(30, 20, 0.3, width=2), blobs(30, 20, 0.3, width=2, seed=1)
+    alone = max(quality(view, labels, method="none") for view in (first, second))
+    assert quality([first, second], labels, method="none") > alone + 5
+
+
 def test_a_blurred_copy_gets_little_weight():
     pixels, digits = load_digits(return_X_y=True)
     blurred = pixels + np.random.default_rng(0).normal(0, 15, pixels.shape)

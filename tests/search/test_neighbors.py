@@ -158,6 +158,19 @@ def test_a_shared_vector_in_the_middle_fills_no_other_list(search):
     assert (labels[beside] == labels[:, None]).mean() > (labels[alone] == labels[:, None]).mean() - 0.02
 
 
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_a_shared_vector_fills_only_the_lists_of_new_items_like_it(tmp_path, search):
+    rng = np.random.default_rng(0)
+    labels = np.r_[np.arange(950) % 30, [-1] * 300]
+    features = rng.normal(size=(30, 64))[labels] + 1.5 * rng.normal(size=(1250, 64))
+    features[950:] = features.mean(axis=0)
+    mtl.run({"output": str(tmp_path), "input": {"features": features[50:]}, "neighbors": {"search": search}})
+    new = np.vstack([features[:50], features[-1], features[-1] + 0.01])
+    found = labels[50:][mtl.open_index(tmp_path).search(new, top=10)[0]]
+    assert (found[:50] == labels[:50, None]).mean() > 0.9
+    assert (found[50:] == -1).all()
+
+
 def test_placeholders_end_lists_that_need_them_and_ordinary_copies_are_none():
     features = blobs(30, 8)
     features[:12] = 0
