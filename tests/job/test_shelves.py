@@ -144,3 +144,14 @@ def test_without_pins_the_shelves_are_alike(shop):
     index = mtl.open_index(mtl.run(config)["output"])
     assert index.query(shop.ids[0], shelf="together") == index.query(shop.ids[0])
     assert len(index.to_arrow(2)) == 3 * 2 * 700
+
+
+def test_the_check_watches_each_shelf_and_lets_one_be_dropped(shop):
+    config = config_of(shop)
+    del config["input"]["pins"]
+    mtl.run(config)
+    assert mtl.run(config | {"rerank": {"shelf": ["together", "related"]}})["published"]
+    shop.features[:140] = 0
+    shop.write_items()
+    with pytest.raises(mtl.InputError, match="80 percent of lists not empty on the shelf related, down from 100"):
+        mtl.run(config | {"rerank": {"shelf": ["together", "related"]}})
