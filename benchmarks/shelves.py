@@ -132,7 +132,8 @@ def describe(shop: Shop, work: Path) -> None:
     """Write mtl's own TF-IDF of the items' text to `work`."""
     shop.items[["id", "text"]].to_csv(work / "text.csv", index=False)
     options = ["--text", "text", "--descriptor", "tfidf", "--output", str(work / "described")]
-    subprocess.run([sys.executable, "-m", "mtl", "describe", str(work / "text.csv"), *options], check=True)
+    command = [sys.executable, "-m", "mtl", "describe", str(work / "text.csv"), *options]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 
 def build(shop: Shop, work: Path, shelves: Sequence[str], columns: dict[str, str]) -> mtl.Index:

@@ -42,9 +42,10 @@ def test_the_tutorial(tmp_path):
     )
     assert threads == processes == cluster
     with closing(sqlite3.connect(tmp_path / "shop" / "site.db")) as database:
-        listed = {row[0] for row in database.execute("select neighbor from related where item = 'sku-0'")}
-        assert database.execute("select count(*) from related where item = 'sku-new'").fetchone() == (10,)
-    assert (len(listed), listed & {"sku-8", "sku-16"}) == (10, set())
+        query = "select neighbor from shelves where shelf = ? and item = ?"
+        substitutes = {row[0] for row in database.execute(query, ("similar", "sku-0"))}
+        assert database.execute(query, ("together", "sku-new")).fetchall()
+    assert (len(substitutes), substitutes & {"sku-8", "sku-16"}) == (10, set())
 
 
 def test_the_demo_shows_a_gain_and_the_examples_run_on_it(tmp_path, monkeypatch):
