@@ -28,7 +28,6 @@ from mtl.inputs.times import DAY
 from mtl.model import Array, Pins, Table, Texts
 from mtl.pipeline.build import Built
 from mtl.pipeline.ranking import rank, search
-from mtl.rules.filters import Rules
 from mtl.runtime.workspace import RunStage
 from mtl.storage.views import InputOrderView
 
@@ -92,13 +91,12 @@ def evaluate(
 
 def chosen_shelves(index: Index, shelf: str | None) -> dict[str, Index]:
     """Return the named shelf, or else all of them, starting with the one that `index` answers from."""
-    names = (index.shelf, *index.shelf_names) if shelf is None else (shelf,)
-    return {name: index.on_shelf(name) for name in names}
+    return {one.shelf: one for one in (index.on_shelf(shelf), *index.each_shelf(shelf))}
 
 
 def content_lists(index: Index, stages: RunStage) -> InputOrderView:
     """The neighbour search on the descriptors as they were given, which owes nothing to labels or pins."""
-    for shelf in chosen_shelves(index, None).values():
+    for shelf in index.each_shelf():
         if all(projection.components is None for projection in shelf.built.projections):
             return before_and_after(shelf.built)[0]
     config = index.config
@@ -214,7 +212,7 @@ def _with_pin_scores(
             examined = {name: Variant(shelf, stages, built[name], exam.known) for name, shelf in published.items()}
     else:
         return found
-    baselines = Baselines(content_lists(index, stages), other, Rules.of(index.catalogue), lots, top_of(index))
+    baselines = Baselines(content_lists(index, stages), other, index.rules, lots, top_of(index))
     pins, shelves = score_shelves(published, examined, exam, baselines)
     return replace(found, pins=pins, shelves=shelves, content=baselines.content)
 

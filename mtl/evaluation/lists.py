@@ -51,9 +51,8 @@ def shown_lists(index: Index) -> ListsOf:
 
 def filtered_lists(index: Index, lists: InputOrderView) -> ListsOf:
     """Return stored lists without the item itself and what the index's rules hide."""
-    rules = Rules.of(index.catalogue)
-    depth = RULES_DEPTH if rules else TOP
-    return lambda rows: under_rules(rules, rows, lists[rows, 1 : depth + 1], top_of(index))
+    depth = RULES_DEPTH if index.rules else TOP
+    return lambda rows: under_rules(index.rules, rows, lists[rows, 1 : depth + 1], top_of(index))
 
 
 def under_rules(rules: Rules, rows: Array, lists: Array, top: int) -> Array:

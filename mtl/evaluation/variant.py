@@ -42,7 +42,7 @@ class Variant(Index):
 
     def __init__(self, published: Index, stages: RunStage, built: Built, pins: Pins | None) -> None:
         self._records = serve(stages, built, published.catalogue, pins, published.config) | {"pins": pins}
-        super().__init__(published.store, published.manifest, published.shelf)
+        super().__init__(published.store, published.manifest, published.shelf, published._among)
 
     def stored(self, name: str, hint: Any) -> Any:
         return self._records[name] if name in self._records else super().stored(name, hint)

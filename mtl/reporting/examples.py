@@ -16,7 +16,6 @@ from mtl.evaluation.holdout import draws, item_lots
 from mtl.evaluation.lists import TOP, filtered_lists, shown_lists
 from mtl.index import Index
 from mtl.model import Array
-from mtl.rules.filters import Rules
 from mtl.storage.views import InputOrderView
 
 PER_GROUP = 4
@@ -137,7 +136,7 @@ def _highest(values: Array) -> Array:
 class _Cards:
     def __init__(self, index: Index) -> None:
         self.index, self.catalogue = index, index.catalogue
-        self.rules = Rules.of(index.catalogue)
+        self.rules = index.rules
         self.pinned = np.bincount(index.pins.item[:], minlength=len(index)) if index.pins else None
         self.folder = Path(str(index.config.input.items or "")).parent
         self.thumbnails: dict[int, str | None] = {}

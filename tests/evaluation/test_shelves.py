@@ -153,7 +153,7 @@ def test_each_shelf_has_its_own_measures_and_names_its_commonest_entries(index):
         assert shelf.kinds == "category"
         assert list(shelf.systems) == ["popular", "content", "co_pins", "kind_best", "after"]
         assert None not in [shelf.systems["after"][measure] for measure in shelf.measures]
-        entries = Counter(index.on_shelf(name).to_arrow()["neighbor"].to_pylist())
+        entries = Counter(index.to_arrow(shelf=name)["neighbor"].to_pylist())
         assert [entries[one.id] for one in shelf.commonest] == [times for _, times in entries.most_common(5)]
         for one in shelf.commonest:
             assert (one.title, one.share) == (index.title(one.id), pytest.approx(100 * entries[one.id] / 240))
