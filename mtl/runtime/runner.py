@@ -135,13 +135,16 @@ class Runner:
     def _on_workers(self, client: "Client", graph: Any, keys: list[Any]) -> list[Any]:
         from distributed import as_completed
 
+        from mtl.runtime.cluster import needing_workers
+
         futures = client.get(graph, keys, sync=False)
         try:
-            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-                if future.status != "finished":
-                    future.result()
-                self.progress.advance(done, len(futures))
-            return client.gather(futures)
+            with needing_workers(client, futures):
+                for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+                    if future.status != "finished":
+                        future.result()
+                    self.progress.advance(done, len(futures))
+                return client.gather(futures)
         finally:
             for future in futures:
                 future.release()

@@ -15,7 +15,18 @@ import pytest
 import mtl
 from mtl.errors import DamagedIndexError
 from mtl.job import upkeep
-from tests.job.shop import During, command, contents, dask_cluster, in_process, processes, redone, run_and_die, stored
+from tests.job.shop import (
+    During,
+    command,
+    contents,
+    dask_cluster,
+    in_process,
+    processes,
+    redone,
+    run_and_die,
+    start_worker,
+    stored,
+)
 
 SOAK_KILLS = int(os.environ.get("MTL_SOAK_KILLS", "20"))
 
@@ -71,6 +82,26 @@ def test_a_killed_worker_then_a_killed_scheduler(shop, old, caplog):
     assert stored(shop.output) == new
     mtl.run(shop.config(rerank=graph))
     assert stored(shop.output) == shop.fresh(rerank=graph)
+
+
+def test_losing_every_worker_ends_the_run_and_a_restart_does_not(shop, monkeypatch):
+    monkeypatch.setattr("mtl.runtime.cluster.WATCH_SECONDS", 0.2)
+    with dask_cluster(1) as (address, running):
+        config = shop.config(cluster={"scheduler": address})
+        patience = dask.config.set({"distributed.scheduler.no-workers-timeout": "1s"})
+        with patience, pytest.raises(mtl.MtlError, match="no worker for 1 s") as raised:
+            mtl.run(config, progress=During("fit", running[-1].kill))
+        assert raised.value.exit_status == 1
+
+        def restart():
+            running[-1].kill()
+            running.append(start_worker(address))
+
+        running.append(start_worker(address))
+        resumed = mtl.run(config, progress=During("neighbors", restart))
+        assert [process.poll() for process in running[1:]] == [-signal.SIGKILL, -signal.SIGKILL, None]
+    assert "ingest" not in redone(resumed)
+    assert stored(shop.output) == shop.fresh()
 
 
 def test_a_full_disk(shop):

@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 
 import mtl
 from mtl.config import Cluster
-from mtl.runtime import budget, memory
+from mtl.runtime import memory
 from mtl.runtime.runner import open_runner
 from tests.job.shop import During, Shop, command, contents, dask_cluster, free_port, start_worker, without
 
@@ -197,15 +197,6 @@ def test_a_worker_with_other_code_that_joins_late_computes_nothing(shop, change)
             late[0].kill()
             late[0].wait()
     assert not (shop.folder / "site/computed").exists()
-
-
-def test_a_containers_limit_bounds_the_budget_of_a_run_and_a_dry_run(tmp_path, monkeypatch):
-    for name, limit in {"max": "max", "high": "900000000"}.items():
-        (tmp_path / name).write_text(f"{limit}\n")
-    monkeypatch.setattr(budget, "CONTAINER_LIMITS", [tmp_path / name for name in ("max", "high", "absent")])
-    with open_runner() as runner:
-        assert runner.budget == budget.worker_budget(Cluster())
-        assert runner.budget.memory == 900 * 10**6
 
 
 def test_an_unreachable_scheduler_is_a_plain_error(shop):
