@@ -8,13 +8,15 @@ from mtl import __version__
 from mtl.cli import compare, demo, describe, evaluate, explain, export, query, report, run, versions
 from mtl.cli.console import show_logs
 from mtl.errors import MtlError, redact
+from mtl.storage.store_errors import as_os_errors
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         show_logs()
         try:
-            return super().invoke(context)
+            with as_os_errors():
+                return super().invoke(context)
         except BrokenPipeError:
             raise  # click ends quietly
         except (MtlError, OSError, MemoryError) as error:

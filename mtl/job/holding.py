@@ -14,6 +14,7 @@ from mtl.runtime.runner import open_runner
 from mtl.storage import lock, retention
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore
+from mtl.storage.store_errors import as_os_errors
 from mtl.storage.versions import STAGES, IndexStore
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def holding(config: Config, client: "Client | None", progress: Progress | None, 
     check_outputs(config)
     is_new = not Folder.at(config.output).names()
     store, stages = IndexStore.claim(config.output), None
-    with lock.writing(store.root) as check_lock:
+    with lock.writing(store.root) as check_lock, as_os_errors(store.root):  # Zarr reaches the store by itself
         is_new = is_new and store.root.is_local and not (store.root / STAGES).names()
         try:
             with open_runner(config.cluster, client, progress, items) as runner:

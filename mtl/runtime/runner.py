@@ -22,6 +22,7 @@ from mtl.runtime.memory import LARGE_TASK_BYTES, Budget, using
 from mtl.runtime.progress import Progress
 from mtl.runtime.threads import limit_threads, limited_threads
 from mtl.storage import chunk_cache
+from mtl.storage.store_errors import as_os_errors
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,7 +35,7 @@ MANY_TASKS = 64  # fewer that share an input would all be sent to the worker tha
 
 def _run_task(budget: Budget, task: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     limit_threads()
-    with using(budget):
+    with using(budget), as_os_errors():  # here, since a store's own error may not survive the trip from a worker
         return task(*arguments, **options)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,8 +38,17 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
 
 
 @contextmanager
+def replacing_object(fs: Any, path: str) -> Iterator[IO[bytes]]:
+    """The same on an object store, where an upload appears whole. A move would need the right to delete."""
+    with tempfile.NamedTemporaryFile(prefix="mtl-") as draft:
+        with open(draft.name, "wb") as stream:
+            yield stream
+        fs.put_file(draft.name, path)
+
+
+@contextmanager
 def replacing_remote(fs: Any, path: str) -> Iterator[IO[bytes]]:
-    """The same on an fsspec file system."""
+    """The same on an fsspec file system that can move a file."""
     temporary = f"{path.rpartition('/')[0]}/{_temporary_name()}"
     try:
         with fs.open(temporary, "wb") as stream:

@@ -11,7 +11,8 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from mtl.errors import DamagedIndexError, InputError, redact
-from mtl.storage.atomic import replacing, replacing_remote, sync
+from mtl.storage.atomic import replacing, replacing_object, replacing_remote, sync
+from mtl.storage.store_errors import RemoteFileSystem
 
 # These replace an object in one step, and can refuse to overwrite one.
 OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "memory")
@@ -39,16 +40,23 @@ class Folder:
     def is_local(self) -> bool:
         return "://" not in self.url
 
+    @property
+    def _protocol(self) -> str:
+        return self.url.partition("://")[0]
+
     def require_atomic_writes(self, also: tuple[str, ...] = ()) -> None:
         """Refuse to write where a reader could find half a file, or a cache could hide another writer."""
-        if not self.is_local and (kind := self.url.partition("://")[0]) not in OBJECT_STORES + also:
+        if not self.is_local and self._protocol not in OBJECT_STORES + also:
             raise InputError(
-                f"{self}: {kind} cannot promise atomic writes", "write to a disk, or straight to S3, GCS or Azure"
+                f"{self}: {self._protocol} cannot promise atomic writes",
+                "write to a disk, or straight to S3, GCS or Azure",
             )
 
     def locate(self, name: str = "") -> tuple[Any, str]:
         """The fsspec file system and path of an entry. Listings are never cached: other processes write here too."""
-        return fsspec.url_to_fs(f"{self.url}/{name}".rstrip("/"), use_listings_cache=False)
+        url = f"{self.url}/{name}".rstrip("/")
+        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        return (fs if self.is_local else RemoteFileSystem(fs, url)), path
 
     def names(self) -> list[str]:
         fs, path = self.locate()
@@ -83,7 +91,10 @@ class Folder:
 
     def replacing(self) -> AbstractContextManager[IO[bytes]]:
         """A stream that becomes the file at this very location, once it is whole."""
-        return replacing(self.url) if self.is_local else replacing_remote(*self.locate())
+        if self.is_local:
+            return replacing(self.url)
+        replace = replacing_object if self._protocol in OBJECT_STORES else replacing_remote
+        return replace(*self.locate())
 
     def remove(self, *names: str) -> list[str]:
         """Remove files or folders. Returns a message for each that is still there."""
@@ -94,12 +105,12 @@ class Folder:
         try:
             fs.rm(path, recursive=True)
             # S3 answers a bulk deletion with success even where it refuses every key.
-            left = () if self.is_local else fs.find(path, detail=True).values()
-            return "the store did not delete it" if any(entry["type"] == "file" for entry in left) else None
+            left = () if self.is_local else fs.find(path)
+            return "the store did not delete it" if any(map(fs.isfile, left)) else None
         except FileNotFoundError:
             return None
         except OSError as error:
-            return redact(error.strerror or str(error))
+            return redact(error.strerror or str(error)).removeprefix(f"{self}/{name}: ")
 
     def size(self) -> int:
         fs, path = self.locate()

@@ -15,7 +15,7 @@ from mtl.errors import IndexBusyError
 from mtl.job import upkeep
 from mtl.storage import lock
 from mtl.storage.folder import Folder
-from tests.job.faulty_s3 import error, faulty_s3
+from tests.job.faulty_store import error, faulty_store
 from tests.job.shop import During, command, contents, dask_cluster, in_process, redone, run_and_die, stored, without
 
 pytestmark = pytest.mark.skipif("MTL_TEST_BUCKET" not in os.environ, reason="needs an S3 server")
@@ -130,7 +130,7 @@ def test_a_lease_write_whose_answer_is_lost_does_not_lock_its_own_run_out(shop, 
             return error(503, "SlowDown") if len(answers) == 1 else answer
         return answer
 
-    with faulty_s3(lose_the_first_answer) as environment:
+    with faulty_store(lose_the_first_answer) as environment:
         done = command("run", shop.config_file(output=remote["output"]), env=environment)
     assert (done.returncode, answers) == (0, [200, 412]), done.stderr
 
@@ -145,7 +145,7 @@ def test_prune_reports_what_the_store_would_not_delete(shop, remote, status):
 
     for method in ("none", "auto"):
         mtl.run(shop.config(**remote, rerank={"method": method}))
-    with faulty_s3(refuse_deletions) as environment:
+    with faulty_store(refuse_deletions) as environment:
         done = command("prune", remote["output"], "--keep", 1, env=environment)
         assert (done.returncode, "could not remove" in done.stderr, done.stdout) == (1, True, "")
         assert json.loads(command("run", shop.config_file(**remote), "--json", env=environment).stdout)["not_removed"]
@@ -166,7 +166,7 @@ def test_a_failing_store_exits_1_and_the_next_run_resumes(shop, remote, spoiled,
             failing.append(True)
         return error(*fault) if failing and spoiled in request.path else forward()
 
-    with faulty_s3(fail_after_the_ingest) as environment:
+    with faulty_store(fail_after_the_ingest) as environment:
         done = command("run", shop.config_file(**remote), env=environment)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     assert "ingest" not in redone(mtl.run(shop.config(**remote)))

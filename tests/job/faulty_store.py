@@ -1,4 +1,4 @@
-"""A loopback proxy in front of the real S3 server, which spoils chosen requests."""
+"""A loopback proxy in front of an object store's server, which spoils chosen requests."""
 
 import os
 import threading
@@ -13,9 +13,12 @@ def error(status, code):
 
 
 @contextmanager
-def faulty_s3(answer):
-    """`answer(request, forward)` gives a status, headers and a body. Yields the environment of a command."""
-    upstream = urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc
+def faulty_store(answer, variable="AWS_ENDPOINT_URL"):
+    """`answer(request, forward)` gives a status, headers and a body. Yields the environment of a command.
+
+    `variable` is the one that holds the server's address.
+    """
+    upstream = urlsplit(os.environ[variable]).netloc
 
     class Proxy(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -41,6 +44,6 @@ def faulty_s3(answer):
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}", "AWS_MAX_ATTEMPTS": "1"}
+            yield os.environ | {variable: f"http://127.0.0.1:{server.server_port}", "AWS_MAX_ATTEMPTS": "1"}
         finally:
             server.shutdown()
