@@ -28,6 +28,7 @@ class _SeveralTexts(click.Command):
     help="For text: tfidf, or a model, as sentence-transformers/all-MiniLM-L6-v2. For images: gist (scenes); gch, bic "
     "or acc (colour); lbp or las (texture); shape; or a model, as facebook/dinov2-small.",
 )
+@click.option("--prompt", metavar="TEXT", help='What a model reads before each text, as "query: " for e5.')
 @click.option("--output", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Where the files go.")
 @click.option("--workers", type=int, metavar="N", help="Use N local worker processes instead of threads.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
@@ -36,6 +37,7 @@ def describe(
     text: tuple[str, ...],
     id_column: str | None,
     descriptor: str,
+    prompt: str | None,
     output: Path,
     workers: int | None,
     scheduler: str | None,
@@ -48,12 +50,14 @@ def describe(
 
     if not text and (id_column or descriptor == "tfidf"):
         raise click.UsageError("name the table's columns to describe after --text")
+    if prompt is not None and (not text or descriptor == "tfidf"):
+        raise click.UsageError("--prompt is for a sentence model, with --text")
     with open_runner(parse(Cluster, {"workers": workers, "scheduler": scheduler}), progress=progress()) as runner:
         if text:
             from mtl.descriptors.table import describe_table
 
             refuse_among_inputs(Folder.at(output / "items.csv"), [source])
-            table = describe_table(source, text, descriptor, output, runner, id_column)
+            table = describe_table(source, text, descriptor, output, runner, id_column, prompt)
             summary = f"{table.rows:,} rows, {table.dimensions:,} values each; {table.embedded:,} embedded now"
             click.echo(f"{output / 'features.npy'}: {summary}\nmetric: cosine")
         else:

@@ -12,6 +12,7 @@ from typing import IO
 
 from numpy.typing import NDArray
 
+from mtl.descriptors import origin
 from mtl.descriptors.images import find_images
 from mtl.descriptors.output import FEATURES, ITEMS, drafting, write_npy_header
 from mtl.descriptors.registry import Descriptor, find_descriptor
@@ -37,12 +38,13 @@ def describe_collection(source: Path, descriptor_name: str, output: Path, runner
     """Write features.npy, items.csv, skipped.csv and config.toml into `output`, once all of them are complete."""
     names, source = find_images(source), source.resolve()
     descriptor = find_descriptor(descriptor_name)
-    with drafting(output, [SKIPPED], descriptor.metric) as streams:
+    with drafting(output, [SKIPPED, origin.FILE], descriptor.metric) as streams:
         dimensions, skipped = _write_features(streams[FEATURES], source, names, descriptor, runner)
         _log_skipped(skipped)
         kept = [name for name in names if name not in skipped]
         if not kept:
             raise InputError(f"{source}: none of its {len(names):,} images could be described")
+        origin.write(streams[origin.FILE], descriptor_name, descriptor.checkpoint)
         _write_items(streams[ITEMS], source, kept)
         _write_csv(streams[SKIPPED], ["id", "cause"], ([_cell(name), cause] for name, cause in skipped.items()))
     return Described(len(kept), dimensions, descriptor.metric, skipped)

@@ -6,44 +6,46 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mtl.errors import InputError
+from mtl.errors import InputError, MtlError
 
+LOADING_ERRORS = (OSError, ValueError, TypeError, RuntimeError, AttributeError, KeyError, ImportError)
 UNUSED_WEIGHTS = ("mask_token", "num_batches_tracked")  # they serve only in training
-turn = threading.RLock()  # neither loading nor a tokenizer is safe between threads
+turn = threading.RLock()  # loading is not safe between threads
 
 
-def model_name(name: str, built_in: list[str], example: str) -> str:
-    """A local model gets its absolute path, for workers that started in another folder."""
-    if "/" not in name:
-        raise InputError(f"unknown descriptor {name!r}: use {', '.join(built_in)}, or a model such as {example}")
-    return str(Path(name).resolve()) if Path(name).is_dir() else name
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    """Wrap the imports of the `models` extra."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(f"{name}: pretrained models need mtl's `models` extra", "pip install '.[models]'") from None
 
 
 @contextmanager
 def loading(name: str, kind: str) -> Iterator[None]:
-    try:
+    with needing_extra(name):
         import torch  # noqa: F401
         import transformers
-    except ImportError:
-        raise InputError(f"{name}: pretrained models need mtl's `models` extra", "pip install '.[models]'") from None
+        from safetensors import SafetensorError
     transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()  # `network` judges missing weights itself
+    transformers.logging.set_verbosity_error()  # we judge missing weights ourselves
     try:
         yield
-    except InputError:
+    except MtlError:
         raise
-    except (OSError, ValueError, TypeError, RuntimeError, AttributeError, KeyError, ImportError) as error:
+    except (*LOADING_ERRORS, SafetensorError) as error:
         raise InputError(f"{name}: cannot load this as {kind} with safetensors weights: {error}") from error
 
 
-def network(name: str) -> Any:
+def network(name: str, folder: Path) -> Any:
     """A classifier's checkpoint has no pooler, which is then dropped. Any other missing weight is an error."""
     import torch
     import transformers
 
     # Weights in any other format are pickles, which can run code.
     model, found = transformers.AutoModel.from_pretrained(
-        name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+        folder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32, output_loading_info=True
     )
     missing = sorted(key for key in found["missing_keys"] if not key.endswith(UNUSED_WEIGHTS))
     if lacking := [key for key in missing if not key.startswith("pooler.")]:
@@ -51,6 +53,13 @@ def network(name: str) -> Any:
     if missing:
         model.pooler = None
     return model.eval()
+
+
+def detached(model: Any) -> Any:
+    """Copy a model's weights into memory. They are loaded as a map of their file, and would change with it."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone()
+    return model
 
 
 @contextmanager

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mtl.descriptors import models
+from mtl.descriptors.checkpoints import Checkpoint
 from mtl.errors import InputError
 
 MAX_ASPECT = 4
 
 
-def embed_image(name: str, image: Image.Image) -> NDArray[np.float32]:
+def embed_image(checkpoint: Checkpoint, image: Image.Image) -> NDArray[np.float32]:
     """The model's pooled output. One image at a time, since the sums of a batch depend on its size."""
-    return _embed(*load_model(name), image)
+    return _embed(*load_model(checkpoint), image)
 
 
 def _embed(processor: Any, model: Any, image: Image.Image) -> NDArray[np.float32]:
@@ -26,19 +27,21 @@ def _embed(processor: Any, model: Any, image: Image.Image) -> NDArray[np.float32
     return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().numpy()
 
 
-def load_model(name: str) -> tuple[Any, Any]:
-    """The image processor and network of a Hugging Face name or folder, loaded once a process."""
+def load_model(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    """Return the image processor and the network, which a process loads once for each checkpoint."""
     with models.turn:
-        return _load(name)
+        return _load(checkpoint)
 
 
 @lru_cache(maxsize=1)
-def _load(name: str) -> tuple[Any, Any]:
-    with models.loading(name, "an image model"):
+def _load(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    name = checkpoint.name
+    with models.loading(name, "an image model"), checkpoint.opened() as folder:
         from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend="pil")
-        model, trial = models.network(name), Image.radial_gradient("L").convert("RGB")
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False, backend="pil")
+        model = models.detached(models.network(name, folder))
+        trial = Image.radial_gradient("L").convert("RGB")
         if not np.array_equal(_embed(processor, model, trial), _embed(processor, model, trial)):
             raise InputError(f"{name}: gives one image different features each time", "choose another model")
     return processor, model

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mtl.descriptors import colour, models, pretrained, texture
+from mtl.descriptors import colour, pretrained, texture
+from mtl.descriptors.checkpoints import Checkpoint, find_checkpoint
 from mtl.descriptors.gist import gist
 from mtl.descriptors.images import open_image
 from mtl.descriptors.shape import shape
@@ -21,6 +22,7 @@ class Descriptor:
     compute: Callable[[Image.Image], NDArray]
     metric: str
     keep_alpha: bool = False
+    checkpoint: Checkpoint | None = None
 
     def describe(self, reference: Path) -> NDArray[np.float32]:
         """One image's vector. Raises InputError, naming the image, if it cannot be described."""
@@ -46,6 +48,6 @@ def find_descriptor(name: str) -> Descriptor:
     """A built-in descriptor, or a pretrained model if the name has a slash."""
     if name in BUILT_IN:
         return BUILT_IN[name]
-    model = models.model_name(name, list(BUILT_IN), "facebook/dinov2-small")
-    pretrained.load_model(model)  # Fails once here, and not for every image.
-    return Descriptor(partial(pretrained.embed_image, model), "cosine")
+    checkpoint = find_checkpoint(name, list(BUILT_IN), "facebook/dinov2-small")
+    pretrained.load_model(checkpoint)  # Fails once here, and not for every image.
+    return Descriptor(partial(pretrained.embed_image, checkpoint), "cosine", checkpoint=checkpoint)

@@ -1,8 +1,7 @@
-"""Features of texts from a pretrained sentence model, pooled as its own files say."""
+"""Features of texts from a pretrained sentence model, as the sentence-transformers library runs it."""
 
-import json
+import threading
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,88 +9,99 @@ from typing import Any
 import numpy as np
 
 from mtl.descriptors import models
+from mtl.descriptors.checkpoints import Checkpoint
 from mtl.errors import InputError
 from mtl.model import Array
 
-MAX_TOKENS, LETTERS_PER_TOKEN = 512, 20
-BATCH_TOKENS, LENGTH_STEP = 256, 8
-POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+MOST_TOKENS = 2**15  # for a model that states no limit
+LETTERS_PER_TOKEN = 20  # more than any text has, so cutting a huge one first only saves the tokenizer's time
+BATCH_TOKENS = 256
+TRIAL = ["A short text to try a model on."]
 
 
-@dataclass(frozen=True)
-class _Model:
-    tokenizer: Any
-    network: Any
-    pooling: str
-    max_tokens: int
+def checked_dimensions(checkpoint: Checkpoint) -> int:
+    """Return the length of the model's vectors, or refuse the model.
 
-
-def embed_sentences(name: str, texts: list[str]) -> Array:
-    """Unit vectors. A batch's shape depends only on a text's own length, so its sums do not depend on the others."""
+    The library fills in missing weights at random, which shows as a difference between two loads.
+    """
     with models.turn:
-        model = _load(name)
-    return _embed(model, texts)
+        first = _embed(_load(checkpoint), TRIAL)
+        second = _embed(_load_once(checkpoint), TRIAL)
+    if not np.array_equal(first, second):
+        raise InputError(f"{checkpoint.name}: lacks weights, which would be random", "choose another model")
+    return first.shape[1]
 
 
-def _embed(model: _Model, texts: list[str]) -> Array:
-    import torch
-
+def embed_sentences(checkpoint: Checkpoint, texts: list[str], prompt: str | None = None) -> Array:
+    """Return a unit vector for each text (texts x dimensions). Without a `prompt`, the model's default one is used."""
     with models.turn:
-        cut = [text[: LETTERS_PER_TOKEN * model.max_tokens] for text in texts]
-        tokens = model.tokenizer(cut, truncation=True, max_length=model.max_tokens)["input_ids"]
+        model = _load_once(checkpoint)
+    return _embed(model, texts, prompt)
+
+
+def _embed(model: Any, texts: list[str], prompt: str | None = None) -> Array:
+    """Sums depend on a batch's shape. So that a vector depends on its text alone, the text's length sets the shape."""
+    if prompt is None:
+        prompt = model.prompts.get(model.default_prompt_name)
+    most_letters = LETTERS_PER_TOKEN * min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
+    texts = [text[:most_letters] for text in texts]
     by_length: dict[int, list[int]] = defaultdict(list)
-    for row, ids in enumerate(tokens):
-        by_length[min(-(-len(ids) // LENGTH_STEP) * LENGTH_STEP, model.max_tokens)].append(row)
-    vectors = {}
+    for row, length in enumerate(_token_counts(model, texts, prompt)):
+        by_length[length].append(row)
+
+    vectors: dict[int, Array] = {}
     for length, rows in by_length.items():
-        size = max(1, BATCH_TOKENS // length)
-        for batch in (rows[first : first + size] for first in range(0, len(rows), size)):
-            ids, mask = np.full((size, length), model.tokenizer.pad_token_id or 0), np.zeros((size, length), int)
-            for place in range(size):
-                own = tokens[batch[place % len(batch)]]
-                ids[place, : len(own)], mask[place, : len(own)] = own, 1
-            with models.inference():
-                output = model.network(input_ids=torch.from_numpy(ids), attention_mask=torch.from_numpy(mask))
-            for row, states in zip(batch, output.last_hidden_state.numpy(), strict=False):
-                real = states[: len(tokens[row])]
-                vector = real[0] if model.pooling == "cls" else getattr(real, model.pooling)(axis=0)
-                vectors[row] = vector / np.linalg.norm(vector)
+        size = max(1, BATCH_TOKENS // max(length, 1))
+        repeats = [rows[0]] * (-len(rows) % size)  # they fill the last batch
+        batches = [texts[row] for row in rows + repeats]
+        with models.inference():
+            found = model.encode(
+                batches, prompt=prompt, batch_size=size, normalize_embeddings=True, show_progress_bar=False
+            )
+        vectors.update(zip(rows, found, strict=False))
     return np.stack([vectors[row] for row in range(len(texts))])
 
 
-@lru_cache(maxsize=1)
-def _load(name: str) -> _Model:
-    with models.loading(name, "a sentence model"):
-        from transformers import AutoTokenizer
+def _token_counts(model: Any, texts: list[str], prompt: str | None) -> list[int]:
+    """A static model pads nothing and has no mask. Its sums do not depend on the batch, so any count serves."""
+    mask = model.preprocess(texts, prompt=prompt).get("attention_mask")
+    return [1] * len(texts) if mask is None else mask.sum(dim=1).tolist()
 
-        network, tokenizer = models.network(name), AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        stated = (_json(name, "sentence_bert_config.json") or {}).get("max_seq_length") or MAX_TOKENS
-        limit = min(stated, tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", stated))
-        model = _Model(tokenizer, network, _pooling(name), limit)
-        _embed(model, ["a trial"])
+
+def _load(checkpoint: Checkpoint) -> Any:
+    with models.needing_extra(checkpoint.name):
+        import torch
+        from sentence_transformers import SentenceTransformer
+
+    with models.loading(checkpoint.name, "a sentence model"), checkpoint.opened() as folder:
+        _refuse_pickles(folder)
+        weights = {"use_safetensors": True, "dtype": torch.float32}
+        model = SentenceTransformer(
+            str(folder), device="cpu", local_files_only=True, trust_remote_code=False, model_kwargs=weights
+        )
+        models.detached(model)
+        _tokenize_in_turn(model)
+        _embed(model, TRIAL)  # a model of another kind may load, and fail only here
     return model
 
 
-def _pooling(name: str) -> str:
-    """That of the sentence-transformers layout. A plain encoder gets the mean."""
-    modes = ["mean"]
-    for module in _json(name, "modules.json") or ():
-        if (kind := module["type"].rpartition(".")[2]) == "Pooling":
-            stated = _json(name, f"{module['path']}/config.json")
-            flags = (key.removeprefix("pooling_mode_") for key, on in stated.items() if on and "_mode_" in key)
-            modes = [POOLINGS.get(flag, flag) for flag in flags] or [str(stated["pooling_mode"])]
-        elif kind not in ("Transformer", "Normalize"):
-            raise InputError(f"{name}: has a {kind} layer, which mtl does not run", "choose another model")
-    if len(modes) > 1 or modes[0] not in POOLINGS.values():
-        raise InputError(f"{name}: pools by {', '.join(modes)}, and mtl by cls, mean or max", "choose another model")
-    return modes[0]
+_load_once = lru_cache(maxsize=1)(_load)
 
 
-def _json(name: str, file: str) -> Any:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+def _refuse_pickles(folder: Path) -> None:
+    """The library would read a later layer's weights from a pickle."""
+    for pickle in folder.rglob("pytorch_model.bin"):
+        if not any(pickle.parent.glob("*.safetensors")):
+            raise ValueError(f"{pickle.relative_to(folder)} is a pickle")
 
-    try:
-        return json.loads(Path(Path(name, file) if Path(name).is_dir() else hf_hub_download(name, file)).read_bytes())
-    except (FileNotFoundError, EntryNotFoundError):
-        return None
+
+def _tokenize_in_turn(model: Any) -> None:
+    """A tokenizer is not safe between threads. The network is, and takes most of the time."""
+    lock = threading.Lock()
+    preprocess = model.preprocess
+
+    def in_turn(*arguments: Any, **options: Any) -> Any:
+        with lock:
+            return preprocess(*arguments, **options)
+
+    model.preprocess = in_turn

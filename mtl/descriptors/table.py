@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from mtl.descriptors import models, output, sentences, tfidf
+from mtl.descriptors import origin, output, sentences, tfidf
 from mtl.descriptors.catalogue import read_text_table
+from mtl.descriptors.checkpoints import Checkpoint, find_checkpoint
 from mtl.errors import InputError
 from mtl.model import Array, spans
 from mtl.runtime.code import shaping
@@ -48,10 +49,19 @@ class _Embedder:
 
 
 def describe_table(
-    url: str, text: Sequence[str], descriptor: str, folder: Path, runner: Runner, id_column: str | None = None
+    url: str,
+    text: Sequence[str],
+    descriptor: str,
+    folder: Path,
+    runner: Runner,
+    id_column: str | None = None,
+    prompt: str | None = None,
 ) -> DescribedTable:
-    """Write features.npy, items.csv and config.toml into `folder`, once all of them are complete."""
-    model = None if descriptor == "tfidf" else models.model_name(descriptor, ["tfidf"], EXAMPLE)
+    """Write features.npy, items.csv and config.toml into `folder`, once all of them are complete.
+
+    A model reads the `prompt` before each text, in place of its own default one.
+    """
+    model = None if descriptor == "tfidf" else find_checkpoint(descriptor, ["tfidf"], EXAMPLE)
     table = read_text_table(url, text, id_column)
     texts, count = table.texts, len(table.texts)
     filled = pc.match_substring_regex(texts, r"[\pL\pN]").to_numpy(zero_copy_only=False)
@@ -59,10 +69,10 @@ def describe_table(
         raise InputError(f"{table.name}: {empty:,} of {count:,} rows have no text in {', '.join(text)}")
     if empty:
         log.warning("%s: %s rows have no text, so only pins can place them", table.name, f"{empty:,}")
-    with output.drafting(folder, [MEMO], "cosine", **table.roles) as streams:
+    with output.drafting(folder, [MEMO, origin.FILE], "cosine", **table.roles) as streams:
         keys, memo = _keys(texts), _read_memo(folder)
         known = pc.index_in(keys, pa.array(memo.get("keys", []), pa.uint64())).fill_null(-1).to_numpy()
-        embedder = _by_model(model) if model else _by_words(texts, int((known < 0).sum()), memo, runner)
+        embedder = _by_model(model, prompt) if model else _by_words(texts, int((known < 0).sum()), memo, runner)
         if str(memo.get("identity")) != embedder.identity:
             known = np.full(count, -1)
         output.write_npy_header(streams[output.FEATURES], count, embedder.dimensions)
@@ -74,6 +84,7 @@ def describe_table(
                 vectors[new] = _embed(embedder, texts.take(new + rows.start), folder, runner)
             streams[output.FEATURES].write(vectors.data)
         table.write_items(streams[output.ITEMS])
+        origin.write(streams[origin.FILE], descriptor, model, prompt)
         features = output.written_digest(streams[output.FEATURES])
         np.savez(streams[MEMO], keys=keys, identity=embedder.identity, features=features, **embedder.memo)
     for path in folder.iterdir():
@@ -99,14 +110,15 @@ def _by_words(texts: pa.Array, new: int, memo: dict[str, Any], runner: Runner) -
     return _Embedder(partial(tfidf.embed_tfidf, weights), tfidf.DIMENSIONS, identity, memo, is_slow=False)
 
 
-def _by_model(name: str) -> _Embedder:
-    trial = sentences.embed_sentences(name, ["A name can come to stand for other weights."])
-    identity = records.fingerprint([shaping(sentences.__name__), trial])
-    return _Embedder(partial(_embed_sentences, name), trial.shape[1], identity, {}, is_slow=True)
+def _by_model(checkpoint: Checkpoint, prompt: str | None) -> _Embedder:
+    """The digest covers the model's settings too, such as its token limit, its pooling and its own prompts."""
+    dimensions = sentences.checked_dimensions(checkpoint)
+    identity = records.fingerprint([shaping(sentences.__name__), checkpoint.digest, prompt])
+    return _Embedder(partial(_embed_sentences, checkpoint, prompt), dimensions, identity, {}, is_slow=True)
 
 
-def _embed_sentences(name: str, texts: pa.Array) -> Array:
-    return sentences.embed_sentences(name, texts.to_pylist())
+def _embed_sentences(checkpoint: Checkpoint, prompt: str | None, texts: pa.Array) -> Array:
+    return sentences.embed_sentences(checkpoint, texts.to_pylist(), prompt)
 
 
 def _embed(embedder: _Embedder, texts: pa.Array, folder: Path, runner: Runner) -> Array:

@@ -26,6 +26,7 @@ LIBRARIES = {
     "PIL": ("pillow",),
     "pyarrow": ("pyarrow",),
     "scipy": ("scipy",),
+    "sentence_transformers": ("sentence-transformers",),
     "skimage": ("scikit-image", "scipy"),
     "sklearn": ("scikit-learn", "scipy"),
     "sknetwork": ("scikit-network",),

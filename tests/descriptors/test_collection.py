@@ -118,10 +118,11 @@ def test_the_command_reports_its_work_and_its_config_builds_an_index(tmp_path, p
 def test_a_description_by_the_first_release_is_replaced_and_files_keep_their_mode(tmp_path, photos):
     describe(photos, "gch", out := tmp_path / "out")
     (out / ".described").write_text(hashlib.sha256((out / "items.csv").read_bytes()).hexdigest())
+    (out / "descriptor.json").unlink()  # that release wrote none
     for path in out.glob("[!.]*"):
         path.chmod(0o640)
     assert describe(photos, "bic", out).dimensions == np.load(out / "features.npy").shape[1] == 128
-    assert {path.stat().st_mode & 0o777 for path in out.glob("[!.]*")} == {0o640}
+    assert {path.stat().st_mode & 0o777 for path in out.glob("[!.]*") if path.suffix != ".json"} == {0o640}
 
 
 def test_users_own_or_edited_files_are_never_replaced(tmp_path, photos):

@@ -109,6 +109,7 @@ def test_a_second_run_embeds_only_what_changed_and_keeps_an_edited_config(tmp_pa
         ([HEADER, *ROWS], ["--text", "name", "--id", "code"], "has no column 'code'"),
         ([HEADER, *ROWS], ["--workers", "1"], "after --text"),
         ([HEADER, *ROWS], ["--text", "name", "--descriptor", "gist"], "unknown descriptor 'gist': use tfidf"),
+        ([HEADER, *ROWS], ["--text", "name", "--prompt", "query: "], "--prompt is for a sentence model"),
         ([HEADER], [], "has no rows"),
         ([["id", "name"], ["a", "x"], ["a", "y"]], ["--text", "name"], "line 3: the id 'a' is repeated"),
         ([["id", "name"], ["a", "x"], ["", "y"]], ["--text", "name"], "line 3: the id is empty"),
