@@ -3,10 +3,9 @@
 import json
 import os
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-import fsspec
 import pytest
 
 import mtl
@@ -24,9 +23,6 @@ pytestmark = pytest.mark.skipif(not BUCKET, reason="needs the Azure and GCS emul
 
 @pytest.fixture(scope="module", params=["az", "gs"])
 def protocol(request):
-    if request.param == "az":
-        with suppress(FileExistsError):
-            fsspec.filesystem("az").mkdir(BUCKET)
     return request.param
 
 
