@@ -2,7 +2,6 @@ import atexit
 import gc
 import os
 import sys
-from types import TracebackType
 
 
 def start() -> None:
@@ -13,17 +12,7 @@ def start() -> None:
     atexit.register(gc.freeze)
     from mtl.cli import main
 
-    try:
-        main(prog_name="mtl")
-    except SystemExit:  # how click always ends, so the hook sees only the errors of finalizers
-        sys.excepthook = _report_at_exit
-        raise
-
-
-def _report_at_exit(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """Print any error but adlfs's on closing a client of Zarr's, which has no loop. That would end each good run."""
-    if (kind, str(error)) != (RuntimeError, "Loop is not running"):
-        sys.__excepthook__(kind, error, trace)
+    main(prog_name="mtl")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
+import fsspec
 import numpy as np
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.core.array import AsyncArray
 from zarr.core.buffer import cpu
 from zarr.core.sync import sync
@@ -37,9 +39,17 @@ def open_array(root: Folder, path: str, shape: tuple[int, ...], dtype: np.dtype[
         "codecs": codecs,
         "dimension_names": [f"{axis}_{size}" for axis, size in zip(("rows", "columns"), shape, strict=False)],
     }
-    store = LocalStore(root.url) if root.is_local else FsspecStore.from_url(root.url)
-    array: Any = AsyncArray(metadata, StorePath(store, path))  # type: ignore[call-overload]
+    array: Any = AsyncArray(metadata, StorePath(_store(root), path))  # type: ignore[call-overload]
     return zarr.Array(array)
+
+
+@lru_cache(maxsize=16)
+def _store(root: Folder) -> LocalStore | FsspecStore:
+    if root.is_local:
+        return LocalStore(root.url)
+    # `FsspecStore.from_url` would make a client without a loop of its own, which adlfs fails to close at exit.
+    fs, path = fsspec.url_to_fs(root.url, use_listings_cache=False)
+    return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), path=path)
 
 
 def write_shard(array: Any, name: str, shard: bytes) -> None:
