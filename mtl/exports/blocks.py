@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtl.exports.leftovers import in_use
 from mtl.index import Index
 from mtl.model import Array, Column, Table, spans
 from mtl.runtime.runner import Runner
@@ -70,7 +71,7 @@ def shown_at(index: Index, width: int, positions: slice) -> Block:
 def shown_lists(runner: Runner, index: Index, width: int, scored: bool) -> Iterator[ShownLists]:
     """Lists that outgrow a task's memory are shuffled into input order through a temporary folder."""
     column = Column(np.int32, width * (1 + scored))
-    with TemporaryDirectory(prefix="mtl-") as folder:
+    with TemporaryDirectory(prefix="mtl-") as folder, in_use(folder):
         fits = len(index) * column.row_bytes <= runner.budget.task_bytes // 2
         work = Workspace(runner) if fits else StoredWorkspace(runner, Folder.at(folder), "export")
         [stored] = work.fill(partial(_packed, index, width, scored), len(index), stored=column)

@@ -1,12 +1,15 @@
 """`mtl export`: one file that is whole or absent."""
 
 import os
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from tempfile import gettempdir
+from typing import IO
 
 from mtl.errors import InputError, redact
 from mtl.exports import formats
 from mtl.exports.blocks import ShownLists, list_width, shown_lists
+from mtl.exports.leftovers import in_use, remove_leftovers
 from mtl.exports.targets import check_replaceable
 from mtl.index import Index
 from mtl.runtime.runner import Runner, thread_runner
@@ -45,9 +48,21 @@ def export_file(
     with (
         thread_runner() as runner,
         closing(_lists_in_turn(runner, shelves, width, is_table)) as lists,
-        target.replacing() as stream,
+        _drafting(target) as stream,
     ):
         write(stream, formats.Exported(index.catalogue.ids, width, shelf_labels(shelves), lists))
+
+
+@contextmanager
+def _drafting(target: Folder) -> Iterator[IO[bytes]]:
+    """Open a stream that becomes the target once it is whole, after removing what killed exports left behind."""
+    remove_leftovers(gettempdir())
+    if target.is_local:
+        remove_leftovers(os.path.dirname(os.path.realpath(target.url)))
+    with ExitStack() as until_moved, target.replacing() as stream:
+        if target.is_local or target.url.partition("://")[0] not in RENAMING:  # so the draft is on this machine
+            until_moved.enter_context(in_use(stream.name))
+        yield stream
 
 
 def _lists_in_turn(runner: Runner, shelves: list[Index], width: int, scored: bool) -> Generator[ShownLists, None, None]:

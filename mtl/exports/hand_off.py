@@ -72,13 +72,19 @@ def _fingerprint(index: Index, top: int) -> str:
 
 
 def prune_hand_off(export: Export, index_root: Folder, kept_versions: Collection[int]) -> list[str]:
-    """Remove the parts of every other version, but never those that the manifest names. Returns what failed."""
+    """Remove the parts of every other version and of unfinished exports, but never those that the manifest names.
+
+    Returns what failed.
+    """
     if not export.path or not (live := _live_manifest(root := Folder.at(export.path), index_root)):
         return []
     failures = root.remove(*filter(is_temporary, root.names()))
     for name in root.names():
-        if (found := VERSION_FOLDER.fullmatch(name)) and int(found[1]) not in kept_versions and name != live["folder"]:
-            folder = root / name
+        found = VERSION_FOLDER.fullmatch(name)
+        if not found or name == live["folder"]:
+            continue
+        folder = root / name
+        if int(found[1]) not in kept_versions or not _receipt(folder):
             ours = (file for file in folder.names() if file in (RECEIPT, SCRATCH) or _is_part(file))
             failures += folder.remove(*ours)
             fs, path = folder.locate()
@@ -109,11 +115,19 @@ def _live_manifest(root: Folder, index_root: Folder) -> dict[str, Any] | None:
     return manifest
 
 
-def _intact_receipt(work: Workspace, root: Folder, name: str) -> dict[str, Any] | None:
+def _receipt(folder: Folder) -> dict[str, Any] | None:
+    """Read a version's own manifest, if its export was finished."""
     try:
-        receipt = (root / name).read(RECEIPT)
-        if not receipt or "parts" not in receipt:
-            return None
+        receipt = folder.read(RECEIPT)
+    except DamagedIndexError:
+        return None
+    return receipt if receipt and "parts" in receipt else None
+
+
+def _intact_receipt(work: Workspace, root: Folder, name: str) -> dict[str, Any] | None:
+    if not (receipt := _receipt(root / name)):
+        return None
+    try:
         with on_client(work, not workers_can(work.runner, partial(_find_receipt, root / name, receipt))):
             return receipt if all(work.map(partial(_is_intact, root), receipt["parts"])) else None
     except (DamagedIndexError, FileNotFoundError, KeyError):
@@ -143,6 +157,7 @@ def _write_version(work: Workspace, index: Index, root: Folder, name: str, top: 
     with on_client(work, not workers_can(work.runner, partial(_claim, folder, begun))):
         for shelf in index.each_shelf():
             parts += _write_shelf(work, shelf, root, name, top, first_part=len(parts))
+    folder.remove(*filter(is_temporary, folder.names()))  # the drafts of an attempt that was killed
     folder.flush()
     manifest = {"format": FORMAT, "version": index.version, "created": index.manifest["created"], "folder": name}
     manifest |= {"items": len(index), "top": top, "rows": sum(part["rows"] for part in parts), "parts": parts}
