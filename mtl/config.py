@@ -142,6 +142,7 @@ class Input(Section):
     items: Data | None = None
     pins: Data | None = None
     blocked: Data | None = None
+    featured: Data | None = None
     board_scope: Literal["user", "shared"] | None = None
     window_days: float | None = Field(default=None, gt=0)
     half_life_days: float | None = Field(default=None, gt=0)
@@ -360,6 +361,6 @@ def _from_working_directory(value: Any) -> Any:
 
 _KEYS = {key for section in Section.__subclasses__() for key in section.model_fields}
 _PATH_KEYS = {"output", "export.path"} | {
-    f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins", "blocked")
+    f"input.{key}" for key in ("features", "distances", "similarities", "lists", "items", "pins", "blocked", "featured")
 }
 _RIVALS = {"cluster.workers": "cluster.scheduler", "cluster.scheduler": "cluster.workers"}

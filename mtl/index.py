@@ -278,7 +278,7 @@ class Index:
     @cached_property
     def under_rules(self) -> "RuledLists | None":
         """What applies the rules to the lists, if there are any."""
-        if not self.rules:
+        if not self.rules and self.catalogue.featured is None:
             return None
         from mtl.serving.ruled_lists import RuledLists
 

@@ -99,6 +99,14 @@ class Attributes:
 
 
 @dataclass(frozen=True)
+class Pairs:
+    """Distinct pairs of items, as a file lists them."""
+
+    keys: Table  # int64, ascending: (item << 32) | neighbor, of input rows
+    places: Table  # int64: where each first appears in the file
+
+
+@dataclass(frozen=True)
 class Catalogue:
     """What is known of each item, by input row."""
 
@@ -117,6 +125,7 @@ class Catalogue:
     categories: Table | None = None  # int32 into category_names, -1 for none
     category_names: Texts | None = None
     attributes: Attributes | None = None
+    featured: Pairs | None = None  # those that lead a list
 
 
 @dataclass(frozen=True)

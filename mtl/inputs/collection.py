@@ -22,6 +22,7 @@ from mtl.runtime.workspace import RunStage
 
 log = logging.getLogger("mtl")
 KINDS: tuple[Kind, ...] = get_args(Kind)
+TABLES = ("items", "pins", "blocked", "featured")  # the other keys of [input] that name data
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def descriptor_shapes(given: Input) -> list[tuple[int, int, np.dtype]]:
 def only_files(given: Input) -> Input:
     """Without what is in memory, so that it can be sent to a worker."""
     files = {kind: tuple(one for one in getattr(given, kind) if isinstance(one, str)) for kind in KINDS}
-    return given.model_copy(update=files | dict.fromkeys(("items", "pins", "blocked")))
+    return given.model_copy(update=files | dict.fromkeys(TABLES))
 
 
 def load_collection(config: Config, run_stage: RunStage, runner: Runner | None = None) -> Collection:
@@ -71,7 +72,7 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
     metrics: list[Any] = [*config.neighbors.metrics(len(given.features))] if given.features else []
     metrics += ["precomputed"] * len(given.distances + given.similarities) + ["lists"] * len(given.lists)
     held: dict[str, Location] = {}
-    for key, name, one in named_inputs(given, *KINDS, "items", "pins", "blocked"):
+    for key, name, one in named_inputs(given, *KINDS, *TABLES):
         location = locate(one, name)
         if key in KINDS:
             peek(location, key, given.columns)  # refuses a wrong shape before gigabytes are hashed
@@ -117,8 +118,11 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
         spaces.append(Space(descriptor.values, metric))
     for source in read("blocked"):
-        blocked = run_stage("items", tabular.ingest_blocked, source, items.ids, _only(given.columns, "item"))
-        items = replace(items, blocked=blocked)
+        blocked = run_stage("items", tabular.ingest_pairs, source, items.ids, _only(given.columns, "item"))
+        items = replace(items, blocked=blocked.keys if blocked else None)
+    for source in read("featured"):
+        featured = run_stage("items", tabular.ingest_pairs, source, items.ids, _only(given.columns, "item"))
+        items = replace(items, featured=featured)
     if len(descriptors) == 1 and (fillers := descriptors[0][1].fillers) is not None:
         items = replace(items, blocked=run_stage("items", merge_pairs, items.blocked, fillers))
     pins = None

@@ -14,7 +14,7 @@ from mtl.inputs.records import RoleReader
 from mtl.inputs.sources import Location
 from mtl.inputs.spread import Spread, places_of
 from mtl.inputs.table_files import TableFiles
-from mtl.model import Array, Catalogue, Table, Texts
+from mtl.model import Array, Catalogue, Pairs, Table, Texts
 from mtl.runtime.workspace import RunStage, Workspace
 from mtl.storage.records import fingerprint
 
@@ -99,8 +99,8 @@ def pair_files(location: Location, columns: Columns) -> TableFiles:
     return TableFiles.of(location.data_files, partial(RoleReader, roles=PAIR, columns=columns, required=PAIR))
 
 
-def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Columns) -> Table | None:
-    """(item << 32) | neighbor for each pair of known items, ascending."""
+def ingest_pairs(work: Workspace, location: Location, ids: Texts, columns: Columns) -> Pairs | None:
+    """Read a table of `item` and `neighbor`, and keep the pairs of known items, if there are any."""
     found, place = pair_files(location, columns).spread(work)
     named = found["item"] + found["neighbor"]
     rows = (collection := Spread.of(work, ids, named.exchange)).find(named)
@@ -113,4 +113,5 @@ def ingest_blocked(work: Workspace, location: Location, ids: Texts, columns: Col
             check_overlap(location.name, named, rows, ids, "the collection", min(len(distinct), len(ids)))
         words = location.name, len(known) - known.sum(), len(known), place(int(known.argmin()))
         log.warning("%s: left out %d of %d pairs with unknown items, the first at %s", *words)
-    return np.unique(item[known] << 32 | neighbor[known]) if known.any() else None
+    keys, places = np.unique(item[known] << 32 | neighbor[known], return_index=True)
+    return Pairs(keys, places) if len(keys) else None

@@ -14,12 +14,13 @@ SAMPLE_FILES, SAMPLE_BYTES = 8, 1 << 22
 
 
 def check_tables(given: Input) -> None:
-    """Refuse any file of items, blocked pairs or pins that lacks a column."""
+    """Refuse any file of items, pairs or pins that lacks a column."""
     if not given.items:
         check_none_named(given.columns, "input.items is not set")
     for file in locate(given.items, "input.items").data_files if given.items else ():
         roles_in(file, given.columns)
-    tables = [pair_files(locate(given.blocked, "input.blocked"), given.columns)] if given.blocked else []
+    pairs = {"input.blocked": given.blocked, "input.featured": given.featured}
+    tables = [pair_files(locate(table, name), given.columns) for name, table in pairs.items() if table]
     if given.pins:
         timed = bool(given.window_days or given.half_life_days)
         tables.append(pin_files(locate(given.pins, "input.pins"), given.columns, timed))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mtl.config import Config
 from mtl.errors import IndexBusyError, InputError
 from mtl.exports.targets import refuse_among_inputs
+from mtl.inputs.collection import KINDS, TABLES, named_inputs
 from mtl.job.probe import check_workers_see
 from mtl.runtime.progress import Progress
 from mtl.runtime.runner import open_runner
@@ -29,11 +30,10 @@ class Held:
 
 
 def check_outputs(config: Config) -> None:
-    given = config.input
-    inputs = [*given.features, *given.distances, *given.similarities, *given.lists, given.items, given.pins]
+    inputs = [one for _, _, one in named_inputs(config.input, *KINDS, *TABLES) if isinstance(one, str)]
     for output in filter(None, (config.output, config.export.path)):
         Folder.at(output).require_atomic_writes()
-        refuse_among_inputs(Folder.at(output), [name for name in (*inputs, given.blocked) if isinstance(name, str)])
+        refuse_among_inputs(Folder.at(output), inputs)
 
 
 @contextmanager

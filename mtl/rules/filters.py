@@ -11,6 +11,17 @@ from mtl.storage.views import picked
 NEW, ANY_SCOPE = -1, -2  # in place of a row and of a scope's number, for an item outside the collection
 
 
+def unpacked(keys: Array) -> tuple[Array, Array]:
+    """Split keys of the form (item << 32) | neighbor into their items and neighbours."""
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
+def pair_spans(keys: Table | None, rows: Array) -> Array:
+    """Find where each row's pairs start and end among ascending keys. The result is rows x 2."""
+    bounds = np.add(rows[:, None], [0, 1], dtype=np.int64) << 32
+    return np.zeros_like(bounds) if keys is None else np.searchsorted(keys[:], bounds)
+
+
 @dataclass(frozen=True)
 class Rules:
     """These fields of the catalogue alone, so that a new title changes no stage."""
@@ -69,8 +80,7 @@ class Rules:
 
     def blocked_spans(self, rows: Array) -> Array:
         """Where each row's pairs start and end in `blocked`."""
-        bounds = np.add(rows[:, None], [0, 1], dtype=np.int64) << 32
-        return np.zeros_like(bounds) if self.blocked is None else np.searchsorted(self.blocked[:], bounds)
+        return pair_spans(self.blocked, rows)
 
     def first(self, rows: Array, lists: Listed, top: int, scope: int = ANY_SCOPE) -> Listed:
         """The first `top` entries of each row's list that are allowed and the first of their group."""

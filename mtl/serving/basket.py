@@ -6,6 +6,7 @@ import numpy as np
 
 from mtl.model import Array
 from mtl.rules.baskets import PinSample, ranked, summed
+from mtl.rules.featured import featured_under, led_by
 from mtl.rules.filters import Rules
 from mtl.rules.merging import Listed, continued, empty
 from mtl.serving.ruled_lists import RuledLists
@@ -28,21 +29,28 @@ def basket_list(index: "Index", basket: Array, top: int) -> Listed:
         found = continued(found, more, found[0].shape[1] + more[0].shape[1])
         keep = rules.one_of_a_group(found[0], found[0] >= 0)
         found = found[0][keep][None], found[1][keep][None]
+    if featured := index.catalogue.featured:
+        _, leaders = featured_under(featured, rules, basket)
+        return led_by(leaders[_may_join(rules, basket, leaders)][None], found, rules, top)
     return found[0][:, :top], found[1][:, :top]
+
+
+def _may_join(rules: Rules, basket: Array, items: Array) -> Array:
+    """Mark the items that are neither in the basket nor barred by anything in it."""
+    return ~np.isin(items, basket) & ~rules.barred_by_any(basket, items)
 
 
 def _lists_beyond(index: "Index", basket: Array, top: int) -> Listed:
     """The list of each of the basket's items, made among the items that the basket itself may be shown."""
-    allowed = ~index.rules.barred_by_any(basket, np.arange(len(index)))
-    allowed[basket] = False
+    allowed = _may_join(index.rules, basket, np.arange(len(index)))
     if index.rules.eligible is not None:
         allowed &= index.rules.eligible[:]
-    return RuledLists(index, allowed).of_stored(basket, top)
+    return RuledLists(index, allowed).without_featured(basket, top)
 
 
 def _joined(rules: Rules, basket: Array, lists: Listed, pins: PinSample | None) -> Listed:
     items, sums = summed(*lists)
-    keep = ~np.isin(items, basket) & ~rules.barred_by_any(basket, items)
+    keep = _may_join(rules, basket, items)
     items, scores = ranked(basket, items[keep], sums[keep], pins)
     keep = rules.one_of_a_group(items[None], items[None] >= 0)[0]
     return items[keep][None], scores[keep].astype(np.float32)[None]

@@ -40,6 +40,7 @@ def explain(index: "Index", row: int, other: int) -> Explanation:
         rank=rank,
         score=score,
         longest=longest,
+        featured=catalogue.featured is not None and (row << 32 | other) in catalogue.featured.keys[:],
         hidden_by=hidden_by,
         shown_instead=instead,
         content_rank=_content_rank(index, row, other),

@@ -24,6 +24,7 @@ class Explanation:
     rank: int | None  # in the list as it is shown, from 1
     score: float | None
     longest: int  # the most that a list can hold
+    featured: bool  # whether `input.featured` has the pair, which another rule may still hide
     hidden_by: list[str]  # of "eligible", "scope", "blocked" and "group"
     shown_instead: str | None  # the id of the item that stands for its group
     content_rank: int | None  # among the item's nearest by content, before re-ranking and rules
@@ -42,6 +43,8 @@ class Explanation:
         """The explanation in words, under headings."""
         place = f"rank {self.rank}, score {self.score:.3g}" if self.rank else f"no, not in the first {self.longest}"
         parts = {"listed": f"no, {'; '.join(map(self._rule, self.hidden_by))}" if self.hidden_by else place}
+        if self.featured:
+            parts["listed"] += ", because it is featured" if self.rank else ", although it is featured"
         near = f"the {_ordinal(self.content_rank)}closest" if self.content_rank else ""
         measures = [
             f"cosine similarity {1 - one.distance:.2f}" if one.metric == "cosine" else f"distance {one.distance:.3g}"
@@ -61,6 +64,8 @@ class Explanation:
     @property
     def reason(self) -> str:
         """A few words on what speaks for the pair."""
+        if self.featured:
+            return "featured"
         pinned, near = self._pinned() * self.pins_used, ""
         if self.content_rank and (self.content_rank <= WORTH_SAYING or not pinned):
             near = f"{_ordinal(self.content_rank)}closest by {'learned likeness' if self.projected else 'content'}"

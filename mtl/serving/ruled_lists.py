@@ -7,6 +7,7 @@ import numpy as np
 
 from mtl.errors import InputError
 from mtl.model import Array
+from mtl.rules.featured import with_featured
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
 from mtl.rules.merging import Listed, continued, lengths, packed
 from mtl.rules.stored import DEPTH, Refilled
@@ -26,13 +27,19 @@ class RuledLists:
         self.index = index
         self.is_narrowed = among is not None
         self.rules = Rules.of(index.catalogue) if among is None else Rules.of(index.catalogue).among(among)
-        self.can_refill = "refilled" in index.data  # format 1 only filters
+        self.can_refill = bool(self.rules) and "refilled" in index.data  # format 1 only filters
         self.refilled: Refilled | None = index.stored("refilled", Refilled)
         self._refillers: dict[bool, Refiller] = {}
 
     def of_stored(self, asked: slice | Array, top: int) -> Listed:
-        """A shorter list is always the start of a longer one."""
+        """Return the lists that users get. A shorter list is always the start of a longer one."""
         rows = np.arange(*asked.indices(len(self.index))) if isinstance(asked, slice) else np.asarray(asked)
+        lists = self.without_featured(rows, top)
+        featured = self.index.catalogue.featured
+        return lists if featured is None else with_featured(featured, self.rules, rows, lists)
+
+    def without_featured(self, rows: Array, top: int) -> Listed:
+        """Return the lists under the rules that hide, continued by a search where those leave them short."""
         neighbors, scores = self.as_stored(rows, top)
         found = lengths(neighbors)
         short = found < top

@@ -29,6 +29,7 @@ CATALOGUE = {
     "scopes": "int32",
     "scope_names": TEXTS,
     "blocked": "int64",
+    "featured": {"keys": "int64", "places": "int64"},
     "categories": "int32",
     "category_names": TEXTS,
     "attributes": {"names": [str], "is_number": [bool], "values": "float32"},
