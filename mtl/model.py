@@ -126,6 +126,7 @@ class Catalogue:
     category_names: Texts | None = None
     attributes: Attributes | None = None
     featured: Pairs | None = None  # those that lead a list
+    eligible_blank: Table | None = None  # bool: where `eligible` was not stated. None if it was for every item
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace, in_memory
 
 log = logging.getLogger("mtl")
-YES, NO = ("", "true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+YES = ("true", "t", "yes", "y", "1", "1.0")
+BLANK = ("",)
+NO = ("false", "f", "no", "n", "0", "0.0")
 TEXTS = {"title": "titles", "image": "images"}  # the catalogue's field for each role
 CODES = {
     "label": ("labels", "label_names"),
@@ -66,9 +68,7 @@ def ingest_items(work: Workspace, source: Location, columns: Columns) -> tuple[C
     # A column without a value is as good as gone, which the check before publishing must see.
     found = {role: cells for role, cells in found.items() if cells.text_starts[-1]}
     if cells := found.get("eligible"):
-        if (row := cells.first(lambda words: pc.invert(_is_among(YES + NO, words)))) is not None:
-            raise InputError(f"{place(row)}: eligible is {cells[row]!r}, but must be true, false, yes, no, 1 or 0")
-        fields["eligible"] = cells.vector(partial(_is_among, YES))
+        fields |= _eligibility(cells, place)
     for role, (field, names) in ((role, CODES[role]) for role in found if role in CODES):
         codes, firsts = found[role].encode()
         fields[field] = work.put(field, codes)
@@ -97,6 +97,10 @@ def arrange_items(
             fields[field] = Spread.of(work, texts, own.exchange).take(rows).stored(field)
     if items and items.eligible is not None:
         fields["eligible"] = np.append(items.eligible[:], not lists_the_eligible(items))[rows]
+        is_blank = rows < 0
+        if items.eligible_blank is not None:
+            is_blank |= items.eligible_blank[:][rows]
+        fields["eligible_blank"] = is_blank if is_blank.any() else None
     for field, names in CODES.values():
         if (table := getattr(items, field, None)) is not None:
             codes, old = _renumbered(np.append(table[:], np.int32(-1))[rows])
@@ -114,7 +118,7 @@ def read_labels(url: str | Any, ids: Texts, columns: Columns | None = None) -> t
     location = locate(url, "labels")
     columns = columns or Columns()
     items = read_items(location, Columns(id=columns.id, label=columns.label))
-    items = replace(items, eligible=None, groups=None, titles=None, images=None)
+    items = replace(items, eligible=None, eligible_blank=None, groups=None, titles=None, images=None)
     with thread_runner() as runner:
         if (rows := match_items(in_memory(runner), location.name, items, ids, "the index")) is not None:
             items = arrange_items(Workspace(runner), items, ids, rows, [])
@@ -167,6 +171,20 @@ def _is_udlf(file: File, columns: Columns) -> bool:
 def _identities(ids: Spread, order: Array) -> dict[str, Any]:
     put = ids.work.put
     return {"id_order": put("id_order", order), "lots": put("lots", ids.vector(hashes_of)), "ids": ids.stored("ids")}
+
+
+def _eligibility(cells: Spread, place: Place) -> dict[str, Any]:
+    """Read the column `eligible`. A blank means no, unless the column only marks the items that are not eligible."""
+    if (row := cells.first(lambda words: pc.invert(_is_among(YES + NO + BLANK, words)))) is not None:
+        raise InputError(f"{place(row)}: eligible is {cells[row]!r}, but must be true, false, yes, no, 1 or 0")
+    is_yes = cells.vector(partial(_is_among, YES))
+    is_blank = cells.vector(partial(_is_among, BLANK))
+    if not is_blank.any():
+        return {"eligible": is_yes}
+    if is_yes.any():
+        first = place(int(is_blank.argmax()))
+        log.warning("%s: eligible is blank; %s such items count as not eligible", first, f"{is_blank.sum():,}")
+    return {"eligible": is_yes if is_yes.any() else is_blank, "eligible_blank": is_blank}
 
 
 def _is_among(words: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -92,7 +92,10 @@ def match_items(run_stage: RunStage, name: str, items: Catalogue, ids: Texts, id
 
 def lists_the_eligible(items: Catalogue) -> bool:
     """A file that marks no item as eligible is a list of the exceptions."""
-    return items.eligible is not None and bool(items.eligible[:].any())
+    if items.eligible is None:
+        return False
+    is_stated = True if items.eligible_blank is None else ~items.eligible_blank[:]
+    return bool((items.eligible[:] & is_stated).any())
 
 
 def pair_files(location: Location, columns: Columns) -> TableFiles:

@@ -14,6 +14,7 @@ from mtl.inputs.collection import Collection, load_collection
 from mtl.job import checks, manifest, upkeep
 from mtl.job.holding import Held, holding
 from mtl.job.plan import make_plan
+from mtl.job.rejected import rejected
 from mtl.pipeline.build import Built, build
 from mtl.pipeline.serving import serve
 from mtl.runtime.progress import Progress
@@ -54,6 +55,10 @@ def run(
 
         # Build
         live, collection = _live(store), load_collection(config, stages, stages.runner)
+        earlier = live or _last_written(store)
+        findings = checks.check_inputs(earlier, collection, config, stages.runner) if earlier else []
+        if earlier and (findings := checks.not_allowed(findings, allow_shrink, allow_change)):
+            raise checks.refusal(findings, earlier)
         kept = _projections_to_keep(held, live, config) if live and refresh else ()
         catalogue = collection.catalogue
         shelves = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, catalogue)
@@ -64,8 +69,9 @@ def run(
         _check_intact(held, contents)
         is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:
-            earlier = live or _last_written(store)
-            contents |= checks.check(Index(store, contents), earlier, stages.runner, allow_shrink, allow_change)
+            if earlier and not allow_change and (findings := list(rejected(earlier, Index(store, contents)))):
+                raise checks.refusal(findings, earlier)
+            contents |= checks.record(Index(store, contents), earlier, stages.runner, allow_shrink)
 
         # Publish
         held.check_lock()

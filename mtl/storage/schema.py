@@ -25,6 +25,7 @@ CATALOGUE = {
     "labels": "int32",
     "label_names": TEXTS,
     "eligible": "bool",
+    "eligible_blank": "bool",
     "groups": "int32",
     "scopes": "int32",
     "scope_names": TEXTS,

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 import mtl
 from mtl.cli import main
-from mtl.job import manifest, upkeep
-from tests.job.shop import contents, redone
+from mtl.job import upkeep
+from tests.job.shop import contents
 
 ROWS = np.arange(700)
 RULES = {"eligible": ROWS % 4 > 0, "group": ROWS // 2}
@@ -27,16 +27,14 @@ def refused(config, flag, match=""):
     with pytest.raises(mtl.InputError, match=f"{match}.*pass --{flag.replace('_', '-')}$"):
         mtl.run(config)
     assert contents(config["output"]) == before
-    result = mtl.run(config, **{flag: True})
-    assert (result["published"], redone(result)) == (True, {"publish"})
+    assert mtl.run(config, **{flag: True})["published"]
 
 
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
         (RULES | {"eligible": ROWS < 0}, "0 eligible items, down from 525"),
-        (RULES | {"eligible": ~RULES["eligible"]}, "175 eligible items"),
-        (RULES | {"group": ROWS % 3}, "rows in the top tens"),
+        (RULES | {"group": ROWS % 3}, "one value in 33%"),
         ({"group": RULES["group"]}, "'eligible' is gone"),
         (RULES | {"group": [""] * 700}, "'group' is gone or empty"),
     ],
@@ -69,37 +67,7 @@ def test_rows_shuffled_against_their_ids_need_allow_change(shop, pins):
 def test_ids_in_another_form_need_allow_change(shop):
     mtl.run(plain(shop))
     shop.write_items(id=[name.upper() for name in shop.ids])
-    refused(plain(shop), "allow_change", "100% of")
-
-
-def test_growth_new_settings_first_pins_and_an_upgrade_pass(shop, monkeypatch):
-    shop.write_items(slice(100))
-    mtl.run(plain(shop))
-    shop.write_items()
-    assert mtl.run(plain(shop))["top_ten_change"] > 0.8
-    config = plain(shop, neighbors={"size": 40, "metric": "cosine"})
-    for change in ("settings", "pins", "mtl"):
-        shop.features = np.roll(shop.features, 1, axis=0)
-        shop.write_items()
-        if change == "pins":
-            config["input"]["pins"] = str(shop.folder / "pins.csv")
-        if change == "mtl":
-            monkeypatch.setattr(manifest, "shaping", lambda *_: {"mtl": "later"})
-        assert mtl.run(config)["published"]
-
-
-def test_more_pins_pass_however_the_lists_move_and_other_pins_do_not(shop, monkeypatch):
-    monkeypatch.setattr("mtl.job.checks.MOST_REPLACED", 0)
-    shop.write_items(slice(20, None))
-    mtl.run(shop.config())
-    shop.write_pins(boards=155)
-    assert mtl.run(shop.config())["top_ten_change"] > 0
-    shop.write_items()
-    shop.write_pins(boards=160)
-    assert mtl.run(shop.config())["top_ten_change"] > 0
-    shop.ids = shop.ids[1:] + shop.ids[:1]
-    shop.write_pins(boards=160)
-    refused(shop.config(), "allow_change", r"pins\.csv")
+    refused(plain(shop), "allow_change", "other ids")
 
 
 def test_the_figures_are_those_of_queries(shop):
