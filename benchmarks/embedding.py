@@ -36,7 +36,7 @@ from mtl.inputs.items import read_items
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
 from mtl.model import Array, Space
-from mtl.pins.stage import Counting
+from mtl.pins.counting import Counting
 from mtl.pipeline.build import fit_to_pins
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace

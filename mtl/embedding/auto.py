@@ -18,18 +18,30 @@ SAMPLE_ITEMS, SAMPLE_VALUES = 16_384, 2**24  # items whose mates are read; featu
 TYPICAL_ITEMS = 4096
 MATES = 16
 DIMENSIONS = 128  # or a third of the features' own, up to REDUCED
-HELD_SHARE, QUERIES, GALLERY, TOP = 0.3, 1500, 6000, 25
+HELD_SHARE, QUERIES, GALLERY, TOP = 0.3, 1500, 6000, 10
 FEWEST_QUERIES, OVER_CHANCE, OVER_FEATURES = 30, 4.0, 1.0  # the last two are standard errors
+LEAST_GAIN = 1.1  # times what the features find: less is not worth a search of its own, nor the detail that it blurs
 UNKNOWN_FROM_TO = 0.25, 0.5  # shares of items without mates
-COPIES = 30  # of a row, which make it a placeholder
+
+
+class Links(NamedTuple):
+    """A row of mates for each of some items."""
+
+    mates: Array  # padded with -1
+    affinities: Array
+
+    def graph(self, among: Array) -> csr_array:
+        """Return the affinities between the rows that are `among` some. The mates must be row numbers."""
+        pairs = np.nonzero((self.mates >= 0) & among[:, None] & among[self.mates])
+        return csr_array((self.affinities[pairs], (pairs[0], self.mates[pairs])), shape=(len(self.mates),) * 2)
 
 
 class Mates(NamedTuple):
     """Some items, in order of their hashes, and those that are most pinned with each. All are input rows."""
 
     items: Array
-    mates: Array  # padded with -1
-    affinities: Array
+    taught: Links  # what the projection learns from
+    judged: Links  # and what it must find: the latest mates where pins have times, and otherwise the same ones
 
 
 @dataclass(frozen=True)
@@ -37,34 +49,38 @@ class Sample:
     rows: Array
     lots: Array
     labels: Array | None
-    mates: Array  # for each row: places in `rows`, padded with -1
-    affinities: Array
+    taught: Links  # for each row, with places in `rows` as mates
+    judged: Links
     typical: Array  # rows drawn without regard to pins
     unknown: float  # see `agreeing_axes`
 
     @classmethod
     def of(cls, found: Mates, lots: Array, labels: Array | None, width: int, pinned: float, seed: int) -> "Sample":
-        """The first items, as many as fit with their mates. `pinned` is the share of all items that have pins."""
-        table = np.column_stack([found.items, found.mates])[found.mates[:, 0] >= 0]
-        affinities = found.affinities[found.mates[:, 0] >= 0]
-        met = table[table >= 0]
+        """Take the first items, as many as fit with their mates. `pinned` is the share of all items that have pins."""
+        table = np.column_stack([found.items, found.taught.mates, found.judged.mates])
+        has_mates = table[:, 1:].max(axis=1) >= 0
+        met = table[(table >= 0) & has_mates[:, None]]
         rows = met[np.sort(np.unique(met, return_index=True)[1])][: SAMPLE_VALUES // width]
-        places = np.full(len(lots) + 1, -1)
+        places = np.full(len(lots) + 1, -1)  # the last is that of padding
         places[rows] = np.arange(len(rows))
-        table = places[table]
-        mates, values = np.full((len(rows), MATES), -1), np.zeros((len(rows), MATES), np.float32)
-        kept = table[:, 0] >= 0
-        mates[table[kept, 0]], values[table[kept, 0]] = table[kept, 1:], affinities[kept]
-        typical = np.argsort(mixed(lots, seed))[: min(TYPICAL_ITEMS, SAMPLE_VALUES // (4 * width))]
-        without_mates = 1 - pinned * len(table) / max(len(found.items), 1)
-        unknown = float(np.interp(without_mates, UNKNOWN_FROM_TO, (0, 1)))
-        return cls(rows, lots[rows], None if labels is None else labels[rows], mates, values, typical, unknown)
+        is_kept = places[found.items] >= 0
 
-    def graph(self, among: Array) -> csr_array:
-        """The affinities between rows that are both `among` some."""
-        mates = self.mates
-        pairs = np.nonzero((mates >= 0) & among[:, None] & among[mates])
-        return csr_array((self.affinities[pairs], (pairs[0], mates[pairs])), shape=(len(mates),) * 2)
+        def by_place(links: Links) -> Links:
+            placed = Links(np.full((len(rows), MATES), -1), np.zeros((len(rows), MATES), np.float32))
+            placed.mates[places[found.items[is_kept]]] = places[links.mates[is_kept]]
+            placed.affinities[places[found.items[is_kept]]] = links.affinities[is_kept]
+            return placed
+
+        without_mates = 1 - pinned * np.count_nonzero(found.taught.mates[:, 0] >= 0) / max(len(found.items), 1)
+        return cls(
+            rows=rows,
+            lots=lots[rows],
+            labels=None if labels is None else labels[rows],
+            taught=by_place(found.taught),
+            judged=by_place(found.judged),
+            typical=np.argsort(mixed(lots, seed))[: min(TYPICAL_ITEMS, SAMPLE_VALUES // (4 * width))],
+            unknown=float(np.interp(without_mates, UNKNOWN_FROM_TO, (0, 1))),
+        )
 
 
 class Recalls(NamedTuple):
@@ -80,8 +96,9 @@ def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: 
     coordinates = Coordinates.of(_prepared(space.values.take(sample.typical, axis=0), space.metric), seed)
     x, gallery, is_real = _read(space, sample.rows, coordinates)
     is_held = uniform(mixed(sample.lots, seed + 1)) < HELD_SHARE
-    whole, known = sample.graph(is_real), sample.graph(is_real & ~is_held)
-    truth = whole[:, :GALLERY]
+    whole = sample.taught.graph(is_real)
+    known = sample.taught.graph(is_real & ~is_held)
+    truth = sample.judged.graph(is_real)[:, :GALLERY]
     queries = np.flatnonzero((is_held & (np.diff(truth.indptr) > 0))[:GALLERY])[:QUERIES]
     if len(queries) < FEWEST_QUERIES or not known.nnz:
         return too_few
@@ -101,7 +118,9 @@ def learn_from_mates(space: Space, sample: Sample, dimensions: int | str, seed: 
     name = max(found, key=lambda name: found[name].excess.sum())
     before, after = _recalls(gallery, space.metric, queries, truth), found[name]
     facts = {"held_out_mates": {"features": float(before.hits.mean()), "embedding": float(after.hits.mean())}}
-    if _standard_errors(after.excess) < OVER_CHANCE or _standard_errors(after.excess - before.excess) < OVER_FEATURES:
+    beats_chance = _standard_errors(after.excess) >= OVER_CHANCE
+    beats_features = _standard_errors(after.excess - LEAST_GAIN * before.excess) >= OVER_FEATURES
+    if not (beats_chance and beats_features):
         return Projection(space.metric, facts={"reason": "held-out items gained nothing clear from one", **facts})
 
     labels = choices[name]
@@ -116,17 +135,16 @@ def _prepared(values: Array, metric: str) -> Array:
 
 
 def _read(space: Space, rows: Array, coordinates: Coordinates) -> tuple[Array, Array, Array]:
-    """The rows in those coordinates; the first of them as features; and which are no placeholder."""
-    values, parts, gallery, sums = space.values.take(rows, axis=0), [], [], []
-    scrambled = np.sqrt(np.arange(2, values.shape[1] + 2))
+    """The rows in those coordinates; the first of them as features; and which have content."""
+    values = space.values.take(rows, axis=0)
+    parts = []
+    gallery = []
     offset, unit = (0, 1) if space.metric == "cosine" else (coordinates.origin, coordinates.spread.max())
     for strip in spans(len(rows), 2**17 // values.shape[1] + 1):
         features = _prepared(values[strip], space.metric)
         parts.append(coordinates.apply(features))
         gallery.append(((features[: max(GALLERY - strip.start, 0)] - offset) / unit).astype(np.float32))
-        sums.append((features * scrambled).sum(axis=1))
-    _, kinds, copies = np.unique(np.concatenate(sums), return_inverse=True, return_counts=True)
-    is_real = (copies[kinds] < COPIES) & values.any(axis=1) | (values.shape[1] < PLACEHOLDER_WIDTH)
+    is_real = values.any(axis=1) | (values.shape[1] < PLACEHOLDER_WIDTH)
     del values
     return np.concatenate(parts), np.concatenate(gallery), is_real
 

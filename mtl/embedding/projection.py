@@ -60,6 +60,7 @@ def project_rows(projection: Projection, x: Array) -> Array:
         return x
     features = unit_rows(np.ascontiguousarray(x)) if projection.metric == "cosine" else x
     z = projection.weight * project(features, projection.origin[:], projection.components[:])
+    z[x.any(axis=1) & ~z.any(axis=1)] = np.finfo(np.float32).tiny  # a row at the origin still has content
     if projection.angular or (projection.method.startswith("pins") and x.shape[1] >= PLACEHOLDER_WIDTH):
         z[~x.any(axis=1)] = 0  # a row without content stays one
     parts = [_kept_features(features, projection.metric), z] if projection.joined else [z]

@@ -1,157 +1,155 @@
-"""From each candidate's chance to a list, for the shelf that was asked for."""
+"""The three shelves: which candidates each considers, and how it scores them. docs/pins.md gives the reasons.
 
-from typing import NamedTuple
+Each score function returns queries x candidates. A candidate with a score of 0 is not listed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from mtl.kernels.jit import kernel
-from mtl.kernels.select import sort_smallest
 from mtl.model import Array
-from mtl.pins.mates import pair_lot
-from mtl.pins.network import Network, corrections
-from mtl.pins.signals import (
-    CANDIDATES,
-    CONTENT,
-    CONTENT_PRIOR,
-    LIKENESS,
-    MATE,
-    OWN,
-    POPULARITY,
-    PRIOR,
-    SIGNALS,
-    THEIRS,
-    USERS,
-    Surroundings,
-    describe,
-    new_space,
-    take_logs,
+from mtl.pins.candidates import Candidates, places_within_kinds
+from mtl.pins.partners import OVER_BASE_RATE
+from mtl.pins.surroundings import Quotas
+from mtl.pins.votes import TOP
+
+TINY = np.float32(1e-20)
+MARGIN = 1.2  # times the base rate: a chance is an estimate, and a staple's error would outweigh a true pair
+
+# `related`
+FLAT_PLACE = 4 * TOP  # chances are flat where they are nearly as high at this place as at the tenth
+FLAT_POWER = 8
+FLAT_BONUS = 100  # on flat chances, the closest item by content is favoured by 1 + this
+
+
+# `together`
+KIND_SHARE = 0.3  # what the excess chance of a whole kind counts, for the item that stands for it
+REPEAT_COST = 9  # an item's score is divided by 1 + this for each better one of its kind
+
+# `similar`
+LEAST_LIKENESS = 0.3  # of a best-seller of the kind that is not among the neighbours. The closest item has 2 more
+OTHER_CATEGORY, OTHER_CLUSTER = 0.1, 0.7  # factors for another kind than the item's own
+FEW_USERS = 5  # differences in sales below this say little
+SWITCHER_WEIGHT = 10  # a user who pinned both counts as so many who pinned the candidate
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What scores depend on, beside the candidates."""
+
+    popularity: float  # from -1 for fewer best-sellers to 1 for more
+    trust: float
+    typical_users: float  # see `traits.typical_users`
+    kind_count: int
+    has_categories: bool
+
+    @property
+    def strictness(self) -> float:
+        """How much popularity counts against a candidate. Where nothing was learned, chances do not hold it."""
+        return (1 - self.popularity) * self.trust
+
+
+def beyond_popularity(found: Candidates, setting: Setting) -> Array:
+    """Return how far each chance exceeds the candidate's base rate, with an edge for rarer candidates."""
+    excess = np.maximum(found.chances - setting.strictness * MARGIN * found.base_rates, 0)
+    squared_users = np.square(found.recent_users)
+    fame = squared_users / (squared_users + np.float32(setting.typical_users**2) + TINY)
+    return excess / (1 + setting.strictness * fame)
+
+
+def related_scores(found: Candidates, setting: Setting) -> Array:
+    """Score what the same people want. Content counts for more where pins are scarce, or tell no one apart."""
+    ordered = np.sort(found.chances, axis=1)
+    flatness = (ordered[:, -FLAT_PLACE, None] / (ordered[:, -TOP, None] + TINY)) ** FLAT_POWER
+    scarcity = 1 / (1 + found.shared_users.max(axis=1, keepdims=True))
+    content_bonus = FLAT_BONUS * flatness + scarcity
+    scores = beyond_popularity(found, setting) * (1 + content_bonus * found.likeness)
+    scores /= 1 + scores  # which keeps them below 1
+
+    # An item with neither content nor mates gets the best-sellers of its category.
+    is_unknown = ~(found.content_ranks.any(axis=1) | found.shared_users.any(axis=1))
+    if is_unknown.any():
+        sales = found.recent_users[is_unknown] * found.is_same_kind[is_unknown]
+        scores[is_unknown] = sales / (sales.sum(axis=1, keepdims=True) + TINY)
+    return scores
+
+
+def together_scores(found: Candidates, setting: Setting) -> Array:
+    """Score complements: the best item of each other kind, by its own excess chance and by its kind's."""
+    otherness = ((found.items >= 0) & ~found.is_same_kind).astype(np.float32)
+    if not setting.has_categories:  # clusters may split a kind, so whatever is close by content counts for less
+        otherness *= np.square(1 - found.nearness)
+    item_scores = beyond_popularity(found, setting) * otherness
+    over_base_rate = OVER_BASE_RATE * (1 - setting.popularity)
+    kind_scores = np.maximum(found.kind_chances - over_base_rate * found.kind_base_rates, 0) * otherness
+
+    # Where no item of a partner kind stands out, the one that sells best stands for it.
+    standings = item_scores + TINY * (kind_scores > 0) * found.recent_users
+    places = places_within_kinds(found.kinds, standings, setting.kind_count)
+    scores = item_scores + KIND_SHARE * kind_scores * ((places == 0) & (standings > 0))
+    return scores / (1 + REPEAT_COST * places.astype(np.float32))
+
+
+def similar_scores(found: Candidates, setting: Setting) -> Array:
+    """Score substitutes: what is alike and of the same kind, by the chance that the item's users turn to it."""
+    likeness = (found.items >= 0) * (found.nearness + found.likeness + LEAST_LIKENESS)
+    other_kind = np.float32(OTHER_CATEGORY if setting.has_categories else OTHER_CLUSTER)
+    scores = likeness * np.where(found.is_same_kind, np.float32(1), other_kind)
+    scores *= found.chances**setting.trust
+    if setting.trust < 1:  # sales stand in for the chance, as far as that was not learned
+        sales = FEW_USERS + found.recent_users + SWITCHER_WEIGHT * found.shared_users
+        scores *= sales ** ((1 - setting.trust) / 2)
+    if setting.popularity:
+        scores *= (FEW_USERS + found.recent_users) ** (setting.popularity / 2)
+    return scores / (scores.max(axis=1, keepdims=True) + TINY)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    score: Callable[[Candidates, Setting], Array]
+    quotas: Quotas
+    learns_within_kinds: bool  # whether its boards are all that a user pinned of one kind
+    is_projected: bool  # whether its content goes through the default projection
+    ends_with_content: bool  # whether the rest of the content list follows its candidates
+
+
+BOARD_MATES = Quotas(
+    by_content=48,
+    by_distance=32,
+    by_steps=48,
+    own_best_sellers=8,
+    partners=16,
+    partners_best_sellers=3,
 )
-
-TOP, CLOSEST = 10, 5
-HEAD, TAIL = 1 / 3, 0.35  # shares of all pins, counted from the most pinned item: best-sellers, and the others
-
-
-class Shelf(NamedTuple):
-    best_sellers: float  # the log of what their chances are divided by
-    popularity: float  # the power of 1 + its pins over the usual that any chance is divided by
-    lift: float  # if not 0, the list is by content, whose scores the best chance raises by this share
-    closest: float  # over 1 + an item's users: the places in its first ten that its CLOSEST by content keep
-    unproven: int  # the most best-sellers in the first ten that neither content nor a proven pair explains
-
-
+SUBSTITUTES = Quotas(
+    by_content=48,
+    by_distance=200,
+    by_steps=0,
+    own_best_sellers=16,
+    partners=0,
+    partners_best_sellers=0,
+)
 SHELVES = {
-    "related": Shelf(0.65, 0.05, 0.0, 18.0, 8),
-    "similar": Shelf(0.7, 0.5, 1.0, 0.0, TOP),
-    "together": Shelf(0.0, 0.0, 0.0, 0.0, TOP),
+    "related": Shelf(
+        related_scores,
+        BOARD_MATES,
+        learns_within_kinds=False,
+        is_projected=True,
+        ends_with_content=True,
+    ),
+    "together": Shelf(
+        together_scores,
+        BOARD_MATES,
+        learns_within_kinds=False,
+        is_projected=False,
+        ends_with_content=False,
+    ),
+    "similar": Shelf(
+        similar_scores,
+        SUBSTITUTES,
+        learns_within_kinds=True,
+        is_projected=False,
+        ends_with_content=True,
+    ),
 }
-
-
-def popularity_marks(weights: Array) -> list[float]:
-    """The popularity at which the tail ends and the best-sellers start, and half of that at the median pin."""
-    descending = np.sort(weights)[::-1].astype(np.float64)
-    places = np.searchsorted(descending.cumsum(), descending.sum() * np.array([TAIL, HEAD, 0.5]))
-    return (descending[places] * [1, 1, 0.5]).tolist()
-
-
-@kernel
-def rank(around: Surroundings, network: Network, trust: float, shelf: Shelf, marks: Array) -> tuple[Array, Array]:
-    """Lists as long as those of the queries. Where candidates run out, the rest of the content list follows."""
-    count, length = around.queries.content.shape
-    neighbors, scores = np.empty((count, length), np.int32), np.empty((count, length), np.float32)
-    space, is_listed = new_space(around), np.zeros(len(around.lots), np.bool_)
-    candidates, signals, keys, ties = space.candidates, space.signals, space.keys, space.ties
-    queries, lots, names = around.queries, around.lots, around.names
-    logs = np.empty((SIGNALS, CANDIDATES), np.float32)
-    inner, learned = np.empty(CANDIDATES, np.float32), np.zeros(CANDIDATES, np.float32)
-    discounts = np.full(len(around.lots), np.nan, np.float32)
-    for row in range(count):
-        size, kept = describe(around, row, space), 0
-        own_lot = lots[queries.items[row]] if queries.items[row] >= 0 else np.uint32(0)
-        if trust:
-            take_logs(signals, size, logs)
-            corrections(network, logs, size, inner, learned)
-        for column in range(size):
-            item, by_content = candidates[column], signals[CONTENT, column]
-            if by_content == 0 and (shelf.lift or not (trust or signals[PRIOR, column])):
-                continue
-            if np.isnan(discounts[item]):
-                discounts[item] = _discount(signals[THEIRS + POPULARITY, column], shelf, marks) ** trust
-            odds = (signals[PRIOR, column] + np.float32(1e-5)) * np.exp(np.float32(trust) * learned[column])
-            keys[kept], ties[kept] = -odds / (1 + odds) * discounts[item], pair_lot(own_lot, lots[item]) << 32 | column
-            kept += 1
-        if shelf.lift and kept:
-            best = keys[:kept].min() - 1e-30
-            for place in range(kept):
-                column = ties[place] & 0xFFFFFFFF
-                likeness = max(signals[LIKENESS, column], 1e-3 * signals[CONTENT, column])
-                keys[place] = -likeness * (1 + shelf.lift * keys[place] / best) / (1 + shelf.lift)
-        sort_smallest(keys, ties, kept, kept, space.sorting)
-        _limit_best_sellers(keys[:kept], ties, signals, marks[0], shelf.unproven if trust else TOP)
-        closest = min(round(shelf.closest / (1 + queries.traits[row, USERS])), CLOSEST)
-        _keep_closest(keys[:kept], ties, signals, closest)
-
-        kept = min(kept, length)
-        for place in range(kept):
-            neighbors[row, place], scores[row, place] = candidates[ties[place] & 0xFFFFFFFF], -keys[place]
-            is_listed[neighbors[row, place]] = True
-        last, filled = scores[row, kept - 1] if kept else 0.0, kept
-        for item in queries.content[row]:
-            if item >= 0 and filled < length and not is_listed[item]:
-                neighbors[row, filled], scores[row, filled] = item, last * kept / (filled + 1)
-                filled += 1
-        neighbors[row, filled:] = -1
-        scores[row, filled:] = np.nan
-        for place in range(filled):
-            is_listed[neighbors[row, place]] = False
-            neighbors[row, place] = names[neighbors[row, place]]
-    return neighbors, scores
-
-
-@kernel
-def _discount(pins: float, shelf: Shelf, marks: Array) -> float:
-    tail, head, usual = marks[0], marks[1], marks[2] + 1e-9
-    fame = min(max((pins - tail) / (head - tail + 1e-9), 0), 1)
-    return np.exp(-shelf.best_sellers * fame) * (1 + pins / usual) ** -shelf.popularity
-
-
-@kernel
-def _limit_best_sellers(keys: Array, ties: Array, signals: Array, tail: float, allowed: int) -> None:
-    """Fill the first ten, passing over unexplained best-sellers once `allowed` of them are in."""
-    taken = 0
-    for place in range(len(keys)):
-        tie = ties[place]
-        column = tie & 0xFFFFFFFF
-        if signals[THEIRS + POPULARITY, column] > tail and signals[PRIOR, column] < CONTENT_PRIOR / (TOP + 0.5):
-            allowed -= 1
-            if allowed < 0:
-                continue
-        _move_up(keys, ties, place, taken)
-        taken += 1
-        if taken == TOP:
-            break
-
-
-@kernel
-def _move_up(keys: Array, ties: Array, place: int, latest: int) -> None:
-    """It takes the score of the one that it displaces, so that scores still descend."""
-    tie = ties[place]
-    for later in range(place, latest, -1):
-        keys[later], ties[later] = keys[later - 1], ties[later - 1]
-    ties[min(place, latest)] = tie
-
-
-@kernel
-def _keep_closest(keys: Array, ties: Array, signals: Array, wanted: int) -> None:
-    """Spread the best `wanted` of the closest by content over the first ten, so that popularity cannot fill them.
-
-    A mate that is about as rare as the query needs no such help, and stands for one of them.
-    """
-    for place in range(min(TOP, len(keys))):
-        column = ties[place] & 0xFFFFFFFF
-        is_rare = signals[THEIRS + POPULARITY, column] <= signals[OWN + POPULARITY, column] + 2
-        wanted -= signals[MATE, column] > 0 and is_rare and signals[CONTENT, column] * (CLOSEST + 0.5) < 1
-    kept = 0
-    for place in range(len(keys)):
-        if kept < wanted and signals[CONTENT, ties[place] & 0xFFFFFFFF] * (CLOSEST + 0.5) > 1:
-            _move_up(keys, ties, place, (2 * kept + 1) * TOP // (2 * wanted))
-            kept += 1

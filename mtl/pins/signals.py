@@ -1,269 +1,275 @@
-"""An item's candidates, and what content and pins say about each. docs/pins.md lists the signals."""
+"""Finds an item's candidates, and what content and pins say about each. docs/pins.md lists the signals."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtl.kernels.jit import inlined_kernel, kernel
-from mtl.kernels.renumber import renumber
 from mtl.kernels.select import new_scratch, sort_smallest
-from mtl.model import Array, Lists, Nearest, Table
-from mtl.pins.mates import AFFINITY, IN_HISTORIES, MATES, ON_SMALL_BOARDS, PINS, PROVEN, WEIGHT
-from mtl.runtime.halo import gather
-from mtl.runtime.memory import require
+from mtl.model import Array
+from mtl.pins import mates as pair_values
+from mtl.pins.mates import AFFINITY, MATES, NAMED_AFFINITY, PROVEN
+from mtl.pins.surroundings import SECOND_MATES, Surroundings
+from mtl.pins.traits import FIRST_ATTRIBUTE, LEARNED_TRAITS, RADIUS, STEP_SHARES, STEPS
 
-STEPS, SECOND_MATES = 16, 32  # a first step goes to so many mates or neighbours, and a second to so many mates
-BY_CONTENT, BY_DISTANCE, BY_STEPS = 64, 32, 64  # candidates, beside the mates
-CANDIDATES = BY_CONTENT + BY_DISTANCE + MATES + BY_STEPS
-RADIUS_PLACE = 20
-
-# Traits of an item: four of its sums, the weight of its neighbours, and the distance to them.
-USERS, SMALL_BOARDS, HISTORIES, POPULARITY, NEARBY_USERS, RADIUS = range(6)
-TRAITS, FROM_SUMS = 6, [WEIGHT, ON_SMALL_BOARDS, IN_HISTORIES, PINS]
-# Signals of a pair. Those from MATES_OF_MATES to NEIGHBORS_OF_NEIGHBORS are the chances of two-step walks.
+# A stored network reads signals by number, so new ones go at the end.
+# The chances that two steps lead to the candidate:
 MATES_OF_MATES, MATES_OF_NEIGHBORS, NEIGHBORS_OF_MATES, NEIGHBORS_OF_NEIGHBORS = range(4)
-CONTENT, DISTANCE_RANK, LIKENESS, NEARNESS = range(4, 8)  # 1 / rank and a score from 0 to 1, by both content lists
-MATE, SHARED_USERS, SHARED_SMALL_BOARDS, SHARED_HISTORIES, PRIOR = range(8, 13)
+# 1 / its rank in the re-ranked and the initial list, and its score from 0 to 1 in each:
+CONTENT_RANK, DISTANCE_RANK, LIKENESS, NEARNESS = range(4, 8)
+# The pair's own pins:
+MATE, SHARED_USERS, SHARED_SMALL_BOARDS, SHARED_HISTORIES = range(8, 12)
+PRIOR = 12  # the odds where nothing is learned
 PAIR_SIGNALS = 13
-THEIRS, OWN, BEST_AFFINITY = PAIR_SIGNALS, PAIR_SIGNALS + TRAITS, PAIR_SIGNALS + 2 * TRAITS
-SIGNALS = BEST_AFFINITY + 1
+THEIRS = PAIR_SIGNALS  # the candidate's traits start here
+OWN = THEIRS + LEARNED_TRAITS  # and the query's here
+BEST_AFFINITY = OWN + LEARNED_TRAITS  # the mean of the query's first ten mates
+SAME_KIND, KIND_CHANCE, KIND_LIFT = range(BEST_AFFINITY + 1, BEST_AFFINITY + 4)
+ATTRIBUTES = KIND_LIFT + 1  # how alike the two are in each attribute starts here
+
 # Each signal's floor is added before its logarithm is taken.
-_PAIR_FLOORS, _TRAIT_FLOORS = (
-    [*[0.001] * 4, 0.003, 0.003, 0.3, 0.3, 0.01, 1, 0.03, 0.2, 1e-5],
-    [1, 0.03, 0.2, 1, 1, 1e-20],
-)
-FLOORS = np.array([*_PAIR_FLOORS, *_TRAIT_FLOORS, *_TRAIT_FLOORS, 0.01], np.float32)
-CONTENT_PRIOR = 0.2  # the chance given to the first by content where nothing is learned; then a half, a third...
-_STEP_SHARES = 1 / np.arange(3, 3 + STEPS, dtype=np.float32)
-_STEP_SHARES /= _STEP_SHARES.sum()
-StepsOf = Callable[[Array], tuple[Array, Array]]
+FLOORS = np.full(ATTRIBUTES + 1, 0.3, np.float32)  # the last is that of every attribute
+FLOORS[MATES_OF_MATES : NEIGHBORS_OF_NEIGHBORS + 1] = 0.001
+FLOORS[[CONTENT_RANK, DISTANCE_RANK]] = 0.003
+FLOORS[MATE : PRIOR + 1] = 0.01, 1, 0.03, 0.2, 1e-5
+FLOORS[THEIRS:BEST_AFFINITY] = (1, 0.03, 0.2, 1, 1, 1e-20) * 2
+FLOORS[[BEST_AFFINITY, KIND_CHANCE, KIND_LIFT]] = 0.01, 0.01, 1
+
+CONTENT_PRIOR = 0.2  # the odds of the first by content where nothing is learned; then a half of that, a third...
+BEST_SELLER_PRIOR = 0.001  # likewise, of the first best-seller of the item's own kind
+UNKNOWN_ATTRIBUTE = 0.5  # how alike two values are if one is missing
+MOST_LIFT = 100
+_QUERY_SLOT, _FIRST_SLOT = 1, 2  # slot 0 marks an item that has not been met, and takes what is written for it
 
 
-class Queries(NamedTuple):
-    """A row for each item that is to get a list. Its lists leave out the item itself."""
-
-    items: Array  # -1 for one outside the collection
-    content: Array
-    nearest: Array
-    scores: Array
-    distances: Array
-    mates: Array
-    values: Array
-    traits: Array
-
-    @classmethod
-    def stored(
-        cls, items: Array, content: Lists, initial: Nearest, mates: Array, values: Array, traits: Array
-    ) -> "Queries":
-        tables = content.neighbors, initial.neighbors, content.scores, initial.distances
-        ranked, nearest, scores, distances = (table.take(items, axis=0)[:, 1:] for table in tables)
-        return cls(items, ranked, nearest, scores, distances, mates, values, traits)
-
-
-class Surroundings(NamedTuple):
-    """Queries with all that their signals need. Items have local numbers, which index `names`, `lots` and `traits`."""
-
-    queries: Queries
-    steps: Array  # for each query's first mates and then neighbours, a row of the next three; -1 for none
-    their_mates: Array
-    their_shares: Array
-    their_neighbors: Array
-    names: Array
-    lots: Array
-    traits: Array
-
-
-class Reach(NamedTuple):
-    """All the items that some queries' signals speak of."""
-
-    names: Array
-    steps: Array
-    shares: Array
-    numbered: list[Array]  # by `names`: the queries, their three lists, and the mates and neighbours of their steps
-
-
-class Scratch(NamedTuple):
-    """`candidates` and `signals` are what `describe` gives. The rest is its working space."""
+class Description(NamedTuple):
+    """One query's candidates, as `describe` gives them, and the space that it works in."""
 
     candidates: Array
-    signals: Array  # SIGNALS x CANDIDATES
-    slots: Array
-    found: Array
-    pairs: Array
+    signals: Array  # signals x candidates
+    kind_base_rates: Array  # of each candidate's kind, if that is a partner of the query's
+    slots: Array  # of each item
+    slot_items: Array
+    pairs: Array  # slots x PAIR_SIGNALS
+    partner_places: Array  # of each kind and then of no kind: 1 + its place among the query's partners, or 0
     keys: Array
     ties: Array
     sorting: Array
 
 
-def own_traits(sums: Array, nearest: Array, distances: Array, others: Table) -> Array:
-    """For lists without the item itself. `others` is every item's sums or traits, which both start with its users."""
-    traits = np.zeros((len(sums), TRAITS), np.float32)
-    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
-    (theirs,), local = gather([others], nearest[:, :STEPS])
-    logs = np.log1p(theirs[local, USERS]) * np.isfinite(distances[:, :STEPS])
-    traits[:, NEARBY_USERS] = np.expm1((logs * _STEP_SHARES[: logs.shape[1]]).sum(axis=1))
-    traits[:, RADIUS] = distances[:, :RADIUS_PLACE].max(axis=1, initial=0)
-    return traits
-
-
-def second_steps(mates: Array, values: Array) -> tuple[Array, Array]:
-    """Each item's first mates, and their shares of a step in 255ths."""
-    affinities = values[:, AFFINITY, :SECOND_MATES]
-    shares = 255 * affinities / np.maximum(affinities.sum(axis=1, keepdims=True), 1e-30)
-    return mates[:, :SECOND_MATES], np.rint(shares).astype(np.uint8)
-
-
-def query_bytes(count: int, size: int) -> int:
-    """What ranking takes for so many lists of a size, beside their second steps."""
-    return count * (4000 + 40 * size)
-
-
-def reach(queries: Queries, steps_of: StepsOf, nearest: Table) -> Reach:
-    """`steps_of` gives `second_steps` for any ascending items."""
-    near = np.where(np.isfinite(queries.distances[:, :STEPS]), queries.nearest[:, :STEPS], -1)
-    first = np.hstack([queries.mates[:, :STEPS], near], dtype=np.int32)
-    visited, steps = renumber(first.ravel(), len(nearest))
-    require(query_bytes(*queries.content.shape) + len(visited) * (800 + 4 * nearest.shape[1]))
-    (mates, shares), neighbors = steps_of(visited), nearest.take(visited, axis=0)[:, 1 : STEPS + 1]
-    parts = queries.items, queries.content, queries.nearest, queries.mates, mates, neighbors
-    names, local = renumber(np.concatenate([part.ravel() for part in parts], dtype=np.int32), len(nearest))
-    pieces = np.split(local, np.cumsum([part.size for part in parts[:-1]]))
-    return Reach(
-        names, steps.reshape(first.shape), shares, [x.reshape(p.shape) for x, p in zip(pieces, parts, strict=True)]
-    )
-
-
-def surround(queries: Queries, steps_of: StepsOf, nearest: Table, lots: Table, traits: Table) -> Surroundings:
-    names, steps, shares, (items, content, near, own, mates, neighbors) = reach(queries, steps_of, nearest)
-    scores, distances, values, its_traits = (
-        np.array(each, np.float32, order="C")
-        for each in (queries.scores, queries.distances, queries.values, queries.traits)
-    )
-    theirs = lots.take(names, axis=0), traits.take(names, axis=0)
-    queries = Queries(items, content, near, scores, distances, own, values, its_traits)
-    return Surroundings(queries, steps, mates, np.array(shares), neighbors, names, *theirs)
-
-
 @kernel
-def new_space(around: Surroundings) -> Scratch:
-    size = 2 * around.queries.content.shape[1] + MATES + 2 * STEPS * (SECOND_MATES + STEPS) + 3
-    return Scratch(
-        np.zeros(CANDIDATES, np.int32),
-        np.zeros((SIGNALS, CANDIDATES), np.float32),
-        np.zeros(len(around.lots), np.int32),
-        np.zeros(size, np.int32),
-        np.zeros((size, PAIR_SIGNALS), np.float32),
-        np.empty(size),
-        np.empty(size, np.int64),
-        new_scratch(size),
+def new_description(around: Surroundings) -> Description:
+    quotas = around.quotas
+    length = around.queries.content.shape[1]
+    pooled = around.links.pooled.shape[1]
+    width = min(quotas.by_content, length) + min(quotas.by_distance, length) + MATES + pooled + quotas.by_steps
+    slot_count = width + 2 * STEPS * (SECOND_MATES + STEPS) + _FIRST_SLOT + 1
+    signal_count = ATTRIBUTES + around.traits.shape[1] - FIRST_ATTRIBUTE
+    return Description(
+        candidates=np.zeros(width, np.int32),
+        signals=np.zeros((signal_count, width), np.float32),
+        kind_base_rates=np.zeros(width, np.float32),
+        slots=np.zeros(len(around.positions), np.int32),
+        slot_items=np.zeros(slot_count, np.int32),
+        pairs=np.zeros((slot_count, PAIR_SIGNALS), np.float32),
+        partner_places=np.zeros(around.kind_count + 1, np.int8),
+        keys=np.empty(slot_count),
+        ties=np.empty(slot_count, np.int64),
+        sorting=new_scratch(slot_count),
     )
 
 
 @kernel
-def describe(around: Surroundings, row: int, space: Scratch) -> int:
-    """Find one query's candidates and their signals, and return how many there are.
-
-    Each item met gets a slot in `space.pairs`. Slot 1 is the query's, and the sure candidates come next.
-    """
-    queries, slots, found, pairs = around.queries, space.slots, space.found, space.pairs
-    content, nearest, distances = queries.content[row], queries.nearest[row], queries.distances[row]
-    scores, tiny = queries.scores[row], np.float32(1e-30)
-    mates, values, item = queries.mates[row], queries.values[row], queries.items[row]
+def describe(around: Surroundings, row: int, found: Description) -> int:
+    """Write one query's candidates and their signals into `found`, and return how many there are."""
+    item = around.queries.items[row]
     if item >= 0:
-        slots[item] = 1
-    real, count = int(np.searchsorted(distances, np.inf)), 2  # past `real`, the lists hold only filling
-    for place in range(min(real, BY_CONTENT)):
-        _, count = _slot(slots, found, count, content[place])
-    for place in range(min(real, BY_DISTANCE)):
-        _, count = _slot(slots, found, count, nearest[place])
-    for place in range(np.count_nonzero(mates >= 0)):
-        slot, count = _slot(slots, found, count, mates[place])
-        pairs[slot, MATE], pairs[slot, PRIOR] = values[AFFINITY, place], values[PROVEN, place]
-        pairs[slot, SHARED_USERS] = values[WEIGHT, place]
-        pairs[slot, SHARED_SMALL_BOARDS] = values[ON_SMALL_BOARDS, place]
-        pairs[slot, SHARED_HISTORIES] = values[IN_HISTORIES, place]
-    sure = count
-    count = _walk(around, row, space, count)
-    for place in range(real):  # slot 0 takes those that were not met
-        pairs[slots[content[place]], CONTENT] = 1 / (1 + place)
-        pairs[slots[nearest[place]], DISTANCE_RANK] = 1 / (1 + place)
-        pairs[slots[nearest[place]], NEARNESS] = 1 - distances[place] / (distances[real - 1] + tiny)
-        pairs[slots[content[place]], LIKENESS] = (scores[place] - scores[real - 1]) / (
-            scores[0] - scores[real - 1] + tiny
-        )
+        found.slots[item] = _QUERY_SLOT
+    sure_slots = _meet_sure_candidates(around, row, found)
+    used_slots = _take_two_steps(around, row, found, sure_slots)
+    _note_content(around, row, found)
 
-    keys, ties, reached = space.keys, space.ties, 0
-    for slot in range(sure, count):
-        keys[reached] = -(
-            pairs[slot, MATES_OF_MATES] + pairs[slot, MATES_OF_NEIGHBORS] + pairs[slot, NEIGHBORS_OF_MATES]
-        )
-        ties[reached] = slot
-        reached += keys[reached] < 0
-    sort_smallest(keys, ties, reached, BY_STEPS, space.sorting)
-    size, candidates, signals, traits = (
-        sure - 2 + min(reached, BY_STEPS),
-        space.candidates,
-        space.signals,
-        around.traits,
-    )
-    for column in range(size):
-        slot = column + 2 if column + 2 < sure else ties[column + 2 - sure]
-        candidates[column] = found[slot]
-        pairs[slot, PRIOR] += CONTENT_PRIOR * pairs[slot, CONTENT]
+    # Of the items that only steps have met, those that they reach most often are candidates too.
+    pairs = found.pairs
+    reached = 0
+    for slot in range(sure_slots, used_slots):
+        chance = pairs[slot, MATES_OF_MATES] + pairs[slot, MATES_OF_NEIGHBORS] + pairs[slot, NEIGHBORS_OF_MATES]
+        found.keys[reached] = -chance
+        found.ties[reached] = slot
+        reached += chance > 0
+    sort_smallest(found.keys, found.ties, reached, around.quotas.by_steps, found.sorting)
+    sure_count = sure_slots - _FIRST_SLOT
+    count = sure_count + min(reached, around.quotas.by_steps)
+    for column in range(count):
+        slot = _FIRST_SLOT + column if column < sure_count else found.ties[column - sure_count]
+        found.candidates[column] = found.slot_items[slot]
+        pairs[slot, PRIOR] += CONTENT_PRIOR * pairs[slot, CONTENT_RANK]
         for signal in range(PAIR_SIGNALS):
-            signals[signal, column] = pairs[slot, signal]
-        for trait in range(TRAITS):
-            signals[THEIRS + trait, column] = traits[found[slot], trait]
-    for trait in range(TRAITS):
-        signals[OWN + trait, :size] = queries.traits[row, trait]
-    signals[BEST_AFFINITY, :size] = values[AFFINITY, :10].mean()
+            found.signals[signal, column] = pairs[slot, signal]
+    _note_traits(around, row, found, count)
+    _note_kinds(around, row, found, count)
 
-    for slot in range(2, count):
-        slots[found[slot]] = 0
-    slots[max(item, 0)], pairs[:count] = 0, 0
-    return size
-
-
-@kernel
-def _walk(around: Surroundings, row: int, space: Scratch, count: int) -> int:
-    """Two steps from the query, each to a mate or to a neighbour by content."""
-    slots, found, pairs, affinities = space.slots, space.found, space.pairs, around.queries.values[row, AFFINITY]
-    mates, shares, neighbors = around.their_mates, around.their_shares, around.their_neighbors
-    total = affinities[:STEPS].sum()
-    for place, via in enumerate(around.steps[row]):
-        if via < 0:
-            continue
-        by_content = place >= STEPS
-        first = _STEP_SHARES[place - STEPS] if by_content else affinities[place] / max(total, np.float32(1e-30))
-        for second in range(mates.shape[1]):
-            if mates[via, second] < 0:
-                break
-            slot, count = _slot(slots, found, count, mates[via, second])
-            pairs[slot, MATES_OF_MATES + by_content] += first * np.float32(1 / 255) * np.float32(shares[via, second])
-        if by_content or around.traits[around.queries.mates[row, place], RADIUS] < np.inf:
-            for second in range(neighbors.shape[1]):
-                slot, count = _slot(slots, found, count, neighbors[via, second])
-                pairs[slot, NEIGHBORS_OF_MATES + by_content] += first * _STEP_SHARES[second]
+    for slot in range(_FIRST_SLOT, used_slots):
+        found.slots[found.slot_items[slot]] = 0
+    if item >= 0:
+        found.slots[item] = 0
+    pairs[:used_slots] = 0
     return count
 
 
-@inlined_kernel
-def _slot(slots: Array, found: Array, count: int, item: Any) -> tuple[Any, int]:
-    """The item's slot, and the first unused one."""
-    index = np.uint32(item)
-    found[np.uint64(count)], is_new = item, slots[index] == 0
-    slots[index] += is_new * count
-    return np.uint32(slots[index]), count + is_new
+@kernel
+def _meet_sure_candidates(around: Surroundings, row: int, found: Description) -> int:
+    """Give a slot to the query's neighbours, mates and best-sellers, and return the first unused slot."""
+    queries = around.queries
+    quotas = around.quotas
+    slots = found.slots
+    slot_items = found.slot_items
+    pairs = found.pairs
+    used = _FIRST_SLOT
+    for other in queries.content[row, : quotas.by_content]:
+        if other >= 0:
+            _, used = _meet(slots, slot_items, used, other)
+    for other in queries.nearest[row, : quotas.by_distance]:
+        if other >= 0:
+            _, used = _meet(slots, slot_items, used, other)
+    values = queries.values[row]
+    for place, other in enumerate(queries.mates[row]):
+        if other >= 0:
+            slot, used = _meet(slots, slot_items, used, other)
+            pairs[slot, MATE] = values[AFFINITY, place]
+            pairs[slot, SHARED_USERS] = values[pair_values.SHARED_WEIGHT, place]
+            pairs[slot, SHARED_SMALL_BOARDS] = values[pair_values.SHARED_SMALL_BOARDS, place]
+            pairs[slot, SHARED_HISTORIES] = values[pair_values.SHARED_HISTORIES, place]
+            pairs[slot, PRIOR] = values[PROVEN, place]
+    for place, other in enumerate(around.links.pooled[row]):
+        if other >= 0:
+            slot, used = _meet(slots, slot_items, used, other)
+            if place < quotas.own_best_sellers:
+                pairs[slot, PRIOR] += BEST_SELLER_PRIOR / (1 + place)
+    return used
 
 
 @kernel
-def take_logs(signals: Array, size: int, logs: Array) -> None:
-    """Natural logarithms of the first `size` columns, read off the floats' bits, which is exact to 0.03."""
+def _take_two_steps(around: Surroundings, row: int, found: Description, used: int) -> int:
+    """Add up where two steps lead, each to a mate or to a neighbour by content. Returns the first unused slot."""
+    slots = found.slots
+    slot_items = found.slot_items
+    pairs = found.pairs
+    their_mates = around.links.their_mates
+    their_neighbors = around.links.their_neighbors
+    their_shares = around.their_shares
+    affinities = around.queries.values[row, NAMED_AFFINITY]
+    total_affinity = max(affinities[:STEPS].sum(), np.float32(1e-30))
+    for place, via in enumerate(around.first_steps[row]):
+        if via < 0:
+            continue
+        if place < STEPS:
+            share = affinities[place] / total_affinity
+            to_mates = MATES_OF_MATES
+            to_neighbors = NEIGHBORS_OF_MATES
+            has_content = around.traits[around.queries.mates[row, place], RADIUS] < np.inf
+        else:
+            share = STEP_SHARES[place - STEPS]
+            to_mates = MATES_OF_NEIGHBORS
+            to_neighbors = NEIGHBORS_OF_NEIGHBORS
+            has_content = True
+        for second in range(their_mates.shape[1]):
+            if their_mates[via, second] < 0:
+                break
+            slot, used = _meet(slots, slot_items, used, their_mates[via, second])
+            pairs[slot, to_mates] += share * np.float32(1 / 255) * np.float32(their_shares[via, second])
+        for second in range(their_neighbors.shape[1] if has_content else 0):
+            slot, used = _meet(slots, slot_items, used, their_neighbors[via, second])
+            pairs[slot, to_neighbors] += share * STEP_SHARES[second]
+    return used
+
+
+@kernel
+def _note_content(around: Surroundings, row: int, found: Description) -> None:
+    """Write the ranks and scores that the query's two lists give to the items that were met."""
+    queries = around.queries
+    slots = found.slots
+    pairs = found.pairs
+    tiny = np.float32(1e-30)
+    scores = queries.scores[row]
+    length = _length(queries.content[row])
+    for place in range(length):
+        slot = slots[queries.content[row, place]]
+        pairs[slot, CONTENT_RANK] = 1 / (1 + place)
+        pairs[slot, LIKENESS] = (scores[place] - scores[length - 1]) / (scores[0] - scores[length - 1] + tiny)
+    distances = queries.distances[row]
+    length = _length(queries.nearest[row])
+    for place in range(length):
+        slot = slots[queries.nearest[row, place]]
+        pairs[slot, DISTANCE_RANK] = 1 / (1 + place)
+        pairs[slot, NEARNESS] = max(1 - distances[place] / (distances[length - 1] + tiny), 0)
+
+
+@kernel
+def _note_traits(around: Surroundings, row: int, found: Description, count: int) -> None:
+    signals = found.signals
+    traits = around.traits
+    own_traits = around.queries.traits[row]
+    for column in range(count):
+        other = found.candidates[column]
+        for trait in range(LEARNED_TRAITS):
+            signals[THEIRS + trait, column] = traits[other, trait]
+    for trait in range(LEARNED_TRAITS):
+        signals[OWN + trait, :count] = own_traits[trait]
+    signals[BEST_AFFINITY, :count] = around.queries.values[row, AFFINITY, :10].mean()
+    for trait in range(FIRST_ATTRIBUTE, traits.shape[1]):
+        for column in range(count):
+            gap = abs(own_traits[trait] - traits[found.candidates[column], trait])
+            likeness = UNKNOWN_ATTRIBUTE if np.isnan(gap) else max(1 - gap, 0)
+            signals[ATTRIBUTES + trait - FIRST_ATTRIBUTE, column] = likeness
+
+
+@kernel
+def _note_kinds(around: Surroundings, row: int, found: Description, count: int) -> None:
+    signals = found.signals
+    partners = around.partners[row, : _length(around.partners[row])]
+    own_kind = around.queries.kinds[row]
+    for place, partner in enumerate(partners):
+        found.partner_places[partner] = 1 + place
+    for column in range(count):
+        kind = around.kinds[found.candidates[column]]
+        place = found.partner_places[kind] - 1
+        chance = around.partner_chances[row, place] if place >= 0 else np.float32(0)
+        base_rate = around.partner_base_rates[row, place] if place >= 0 else np.float32(0)
+        signals[SAME_KIND, column] = kind == own_kind and kind >= 0
+        signals[KIND_CHANCE, column] = chance
+        signals[KIND_LIFT, column] = chance / (base_rate + chance / MOST_LIFT + np.float32(1e-30))
+        found.kind_base_rates[column] = base_rate
+    for partner in partners:
+        found.partner_places[partner] = 0
+
+
+@inlined_kernel
+def _meet(slots: Array, slot_items: Array, used: int, item: Any) -> tuple[Any, int]:
+    """Return the item's slot, which may be new, and the first unused slot. It takes no branch."""
+    index = np.uint32(item)
+    is_new = slots[index] == 0
+    slot_items[np.uint64(used)] = item
+    slots[index] += is_new * used
+    return np.uint32(slots[index]), used + is_new
+
+
+@inlined_kernel
+def _length(padded: Array) -> int:
+    """Return the length of a list without the -1 at its end."""
+    length = len(padded)
+    while length and padded[length - 1] < 0:
+        length -= 1
+    return length
+
+
+@kernel
+def take_logs(signals: Array, count: int, logs: Array) -> None:
+    """Write the natural logarithms of the first `count` columns. They are read off the floats' bits, to within 0.03."""
     bits = logs.view(np.int32)
-    for signal in range(SIGNALS):
-        floor = FLOORS[signal]
-        for column in range(size):
+    for signal in range(len(signals)):
+        floor = FLOORS[min(signal, ATTRIBUTES)]
+        for column in range(count):
             logs[signal, column] = signals[signal, column] + floor
-        for column in range(size):
+        for column in range(count):
             logs[signal, column] = np.float32(bits[signal, column] - 0x3F7A7EFA) * np.float32(np.log(2) / 2**23)

@@ -1,227 +1,212 @@
-"""Learns the ranking from the collection itself: lists made without some users are held against their boards."""
+"""Learns the ranking from the collection itself: candidates found without some pins are held against those pins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.kernels.jit import kernel
 from mtl.kernels.lots import mixed, uniform
-from mtl.kernels.ranges import starts_of
-from mtl.kernels.renumber import renumber
-from mtl.model import Array, Column, Lists, Nearest, Table, spans
-from mtl.pins.boards import FOLD, IS_BOARD, PART, SIZE, START, USER, Boards
-from mtl.pins.mates import BOARDS_PER_USER, SUMMED_ROWS, SUMS, VOUCHERS, Counter, vouched
+from mtl.model import Array, spans
+from mtl.pins.evidence import Content, Evidence, Forgetting, gather_evidence
+from mtl.pins.exam import Exam, set_exam
+from mtl.pins.holdout import HoldOut, SomeUsers, choose_hold_outs
+from mtl.pins.mates import Counter
 from mtl.pins.network import Examples, Network, fit
-from mtl.pins.signals import (
-    CANDIDATES,
-    DISTANCE_RANK,
-    FROM_SUMS,
-    MATE,
-    NEARBY_USERS,
-    SIGNALS,
-    THEIRS,
-    TRAITS,
-    USERS,
-    Queries,
-    Surroundings,
-    describe,
-    new_space,
-    second_steps,
-    surround,
-    take_logs,
-)
-from mtl.runtime.halo import take_ranges
+from mtl.pins.reader import PinReader
+from mtl.pins.signals import DISTANCE_RANK, KIND_CHANCE, MATE, SAME_KIND, THEIRS, describe, new_description, take_logs
+from mtl.pins.surroundings import Queries, Quotas, SecondSteps, Sources, Surroundings, surround
+from mtl.pins.traits import USERS
+from mtl.pins.votes import TOP
 from mtl.runtime.workspace import Workspace, compute_rows
 
-HELD_PINS, QUERIES, PAIRS = 400_000, 6000, 100_000  # over all folds
-LARGEST_BOARD = 8192  # that is held out
-NEW_SHARE = 0.1  # of the items lose their pins in a fold, and stand for new ones
-UNPINNED_SHARE = 0.5  # what a miss by an item without pins counts: it may be unwanted, or just new
-TOP = 10
-MARGIN, DOUBTED, TRUSTED = 1.1, 2.0, 4.0  # times chance; and standard errors above that, for a trust of 0 and of 1
+QUERIES = 6000  # over all folds
+PAIRS = 100_000  # likewise
+TASK_QUERIES = 1500
+NEW_SHARE = 0.1  # of the items lose their pins in a fold of users, and stand for new ones
+PLAIN_BOOST = 5  # a pair that could reach a list is drawn so much more often
+MARGIN = 1.1  # times chance
+DOUBTED, TRUSTED = 2.0, 4.0  # standard errors above that margin, for a trust of 0 and of 1
 
 
-@dataclass(frozen=True)
-class Content:
-    """What the ranking knows without pins, and each item's traits. All are in stored order."""
-
-    lists: Lists
-    initial: Nearest
-    lots: Table  # uint32
-    traits: Table
-    nearest: Table  # the start of the initial lists
+class Learned(NamedTuple):
+    network: Network
+    trust: float  # from 0, where the pins predict nothing, to 1
 
 
 @dataclass(frozen=True)
 class Fold:
-    counter: Counter
-    traits: Table
-    is_pinned: Table  # by someone outside the fold
-    items: Array  # on the held boards
-    held: csr_array  # boards x those items: the weights of their pins
-    weights: Array  # of each board, as one of its pairs
-    users: Array
-    queries: Array
-    chances: Array  # with which they were drawn
-    pairs: int  # to draw
+    hold_out: HoldOut
+    evidence: Evidence
+    exam: Exam
+    within_kinds: bool  # whether only items of the query's kind can be answers
+    pairs_per_query: float  # to draw as examples
 
 
-def learn(work: Workspace, counter: Counter, sums: list[Table], content: Content, seed: int) -> tuple[Network, float]:
-    """The network, and how far it is trusted, from 0 to 1. `sums` are `item_sums` without each fold."""
-    folds = [_fold(work, counter, own, content, number, len(sums)) for number, own in enumerate(sums)]
+class Marks(NamedTuple):
+    """How some queries' candidates did in an exam."""
+
+    examples: Examples
+    plain_hits: Array  # for each user: how often the plainest candidates were on their boards
+    expected_hits: Array  # and how often they would be by their popularity alone
+
+
+class Rows(NamedTuple):
+    """A sparse matrix, as a kernel takes it."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> "Rows":
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
+
+def learn(
+    work: Workspace, reader: PinReader, sample: Array, content: Content, quotas: Quotas, min_users: int
+) -> Learned:
+    """`sample` holds the `PIN` records of some of the reader's users, sorted by user and board."""
+    hold_outs = choose_hold_outs(sample, len(reader.pins.item), reader.timeline)
+    tasks: list[tuple[Fold, slice]] = []
+    for hold_out in hold_outs:
+        known = hold_out.known(sample)
+        if len(known) in (0, len(sample)):
+            continue
+        forgetting = Forgetting(content.hashes, hold_out.fold, NEW_SHARE) if isinstance(hold_out, SomeUsers) else None
+        evidence = gather_evidence(work, replace(reader, hold_out=hold_out), known, content, min_users, forgetting)
+        exam = set_exam(sample, hold_out, content.hashes, QUERIES // len(hold_outs))
+        pairs_per_query = PAIRS / len(hold_outs) / max(len(exam.queries), 1)
+        fold = Fold(hold_out, evidence, exam, reader.kinds is not None, pairs_per_query)
+        tasks += [(fold, part) for part in spans(len(exam.queries), TASK_QUERIES)]
     with work.runner.large_tasks():
-        found = work.map(partial(_examples, content), [fold for fold in folds if len(fold.queries)])
-    if not (trust := _trust(*np.hstack([np.zeros((2, 1)), *(each for _, each in found)]))):
-        return Network.untrained(), 0.0
-    return fit(Examples(*map(np.concatenate, zip(*(each for each, _ in found), strict=True))), seed), trust
+        marks = work.map(partial(_mark, content, quotas), tasks)
+
+    # A user's hits are summed over the tasks of their fold.
+    by_fold: dict[int, Array] = {}
+    for (fold, _), one in zip(tasks, marks, strict=True):
+        number = fold.hold_out.fold
+        by_fold[number] = by_fold.get(number, 0) + np.array([one.plain_hits, one.expected_hits])
+    hits, expected_hits = np.hstack([np.zeros((2, 1)), *by_fold.values()])
+    trust = _trust(hits, expected_hits)
+    if not trust:
+        return Learned(Network.untrained(), 0.0)
+    columns = zip(*(one.examples for one in marks), strict=True)
+    return Learned(fit(Examples(*map(np.concatenate, columns)), reader.seed), trust)
 
 
-def _trust(hits: Array, chances: Array) -> float:
-    """From each held-out user's hits by the plainest lists, and what chance would give them."""
-    excess = hits - MARGIN * chances
-    errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
+def _trust(hits: Array, expected_hits: Array) -> float:
+    """Tell how clearly the held-out users' hits exceed what popularity alone would give them."""
+    excess = hits - MARGIN * expected_hits
+    standard_errors = excess.sum() / max(np.linalg.norm(excess), 1e-30)
     # Where hits are rare, a few users hold most of them, and their spread overstates what chance can do.
-    errors *= np.clip(np.log(max(hits.sum(), 1e-30) / max(chances.sum(), 1e-30)), 1, 2)
-    return float(np.clip((errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))
+    lift = max(hits.sum(), 1e-30) / max(expected_hits.sum(), 1e-30)
+    standard_errors *= np.clip(np.log(lift), 1, 2)
+    return float(np.clip((standard_errors - DOUBTED) / (TRUSTED - DOUBTED), 0, 1))
 
 
-def _fold(work: Workspace, whole: Counter, sums: Table, content: Content, number: int, folds: int) -> Fold:
-    min_users, columns = (
-        whole.totals.min_users,
-        (Column(np.float32, SUMS + 1), Column(np.float32, TRAITS), Column(bool)),
-    )
-    named = dict(zip((f"{name}{number}" for name in ("sums", "traits", "pinned")), columns, strict=True))
-    task = partial(_without_fold, sums, content, min_users, number)
-    sums, traits, is_pinned = work.fill(task, len(sums), SUMMED_ROWS, **named)
+def _mark(content: Content, quotas: Quotas, task: tuple[Fold, slice]) -> Marks:
+    fold, part = task
+    exam = fold.exam
+    queries = exam.queries[part]
+    candidates, logs = compute_rows(partial(_describe_queries, content, fold.evidence, quotas, exam.queries), part)
+    is_real = candidates >= 0
+    if fold.within_kinds:
+        is_real &= logs[:, SAME_KIND] > 0
+    is_plain = _is_among_first(logs[:, MATE]) | _is_among_first(logs[:, DISTANCE_RANK])
+    is_plain = is_real & (is_plain | _is_among_first(logs[:, KIND_CHANCE]))
 
-    facts = _held_boards(whole.boards, number, HELD_PINS // folds)
-    members, pinned = (
-        take_ranges(table, facts[:, START].copy(), facts[:, SIZE].copy())
-        for table in (whole.boards.members, whole.boards.weights)
-    )
-    items, members = renumber(members, len(sums))
-    # An item that only these users pinned is not scored: guessing that from its lack of pins would pay.
-    pinned *= is_pinned.take(items, axis=0)[members]
-    held = csr_array((pinned, members, starts_of(facts[:, SIZE])), shape=(len(facts), len(items)))
-    held.eliminate_zeros()
-    sizes, owners = np.diff(held.indptr), np.unique(facts[:, USER], return_inverse=True)[1]
-    weights = np.minimum(1, BOARDS_PER_USER / np.bincount(owners))[owners] * (sizes > 1) / np.maximum(sizes, 1)
-
-    asked, lots = weights @ held, mixed(content.lots.take(items, axis=0), number)
-    chances = np.minimum(asked * (QUERIES / folds / max(asked.sum(), 1e-30)), 1)
-    drawn = np.flatnonzero(uniform(mixed(lots, 0)) < chances)
-    counter, weights = Counter.of(work, whole.boards, sums, min_users, number), weights / np.clip(sizes - 1, 1, TOP)
-    return Fold(counter, traits, is_pinned, items, held, weights, owners, items[drawn], chances[drawn], PAIRS // folds)
-
-
-def _without_fold(of_fold: Table, content: Content, min_users: int, number: int, rows: slice) -> tuple[Array, ...]:
-    found, traits = of_fold[rows], content.traits[rows].copy()
-    sums = vouched(found, min_users) * (uniform(mixed(content.lots[rows], number)) >= NEW_SHARE)[:, None]
-    traits[:, :NEARBY_USERS] = sums[:, FROM_SUMS]
-    return sums, traits, found[:, VOUCHERS] > 0
-
-
-def _held_boards(boards: Boards, fold: int, most: int) -> Array:
-    """The facts of a fold's first boards, up to so many pins."""
-    held, last = np.empty((0, boards.facts.shape[1]), np.int64), -1
-    for rows in spans(len(boards.facts), SUMMED_ROWS):
-        facts = boards.facts[rows]
-        facts = facts[(facts[:, FOLD] == fold) & (facts[:, PART] == 0)]
-        facts = facts[(facts[:, SIZE] > 1) & (facts[:, SIZE] <= LARGEST_BOARD)]
-        # A history follows its user's boards, and stands in where none of them holds a pair.
-        users = np.r_[last, facts[:, USER]]
-        held, last = np.vstack([held, facts[(facts[:, IS_BOARD] > 0) | (np.diff(users) != 0)]]), users[-1]
-        if held[:, SIZE].sum() > most:
-            break
-    return held[held[:, SIZE].cumsum() <= most]
-
-
-def _examples(content: Content, fold: Fold) -> tuple[Examples, Array]:
-    """A sample of the fold's pairs; and for each user, the hits of the plainest lists and those of chance."""
-    candidates, logs = compute_rows(partial(_describe_queries, content, fold), slice(0, len(fold.queries)))
-    is_real, held = candidates >= 0, fold.held
-    by_item = held[:, np.searchsorted(fold.items, fold.queries)].T.tocsr()
-    places = np.searchsorted(fold.items, candidates)  # all that are on no held board share one more
-    places = np.where(is_real, np.where(np.append(fold.items, -1)[places] == candidates, places, len(fold.items)), -1)
-    is_plain = is_real & (_is_among_first(logs[:, MATE]) | _is_among_first(logs[:, DISTANCE_RANK]))
+    # All candidates that are on no held-out board share one more column.
+    columns = np.searchsorted(exam.items, candidates)
+    columns[np.append(exam.items, -1)[columns] != candidates] = len(exam.items)
+    columns[~is_real] = -1
+    boards = exam.askers[:, np.searchsorted(exam.items, queries)].T.tocsr()
+    popularity = np.bincount(exam.answers.indices, minlength=len(exam.items) + 1) / exam.answers.nnz
     votes = is_plain * np.exp(-logs[:, THEIRS + USERS] / 2)  # a hit on a best-seller says little
-    popularity = np.bincount(held.indices, minlength=held.shape[1] + 1) / held.nnz
-    arrays = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in (by_item, held)]
-    hits, by_board = _hold_against(places, votes, *arrays, fold.weights, popularity, 1 / fold.chances)
-    is_pinned = fold.is_pinned.take(np.maximum(candidates, 0), axis=0)
-    trials = (by_item @ fold.weights / fold.chances)[:, None] * np.where(is_pinned, 1, UNPINNED_SHARE)
+    hits, plain_hits, expected_hits = _hold_against(
+        columns, votes, Rows.of(boards), Rows.of(exam.answers), exam.weights, popularity
+    )
+    hits /= exam.draw_chances[part, None]
+    trials = (boards @ exam.weights / exam.draw_chances[part])[:, None] * is_real
 
     # Half of the draw follows the hits, and half the pairs that could reach a list.
-    likely = trials * is_real * np.where(is_plain, 5, 1)
-    chances = np.minimum((hits / max(hits.sum(), 1e-30) + likely / max(likely.sum(), 1e-30)) * fold.pairs / 2, 1)
-    own = mixed(content.lots.take(fold.queries, axis=0), fold.counter.totals.fold)
-    lots = mixed(own[:, None], content.lots.take(np.maximum(candidates, 0), axis=0))
-    rows, columns = drawn = np.nonzero(uniform(lots) < chances)
-    weighted = (values[drawn] / chances[drawn] for values in (hits, trials))
-    examples = Examples(logs[rows, :, columns], next(weighted), next(weighted), lots[drawn])
-    return examples, np.array([np.bincount(fold.users, each) for each in by_board])
+    likely = trials * np.where(is_plain, PLAIN_BOOST, 1)
+    shares = (hits / max(hits.sum(), 1e-30) + likely / max(likely.sum(), 1e-30)) / 2
+    draw_chances = np.minimum(shares * fold.pairs_per_query * len(queries), 1)
+    query_hashes = mixed(content.hashes.take(queries, axis=0), fold.hold_out.fold)
+    pair_hashes = mixed(query_hashes[:, None], content.hashes.take(np.maximum(candidates, 0), axis=0))
+    drawn = uniform(pair_hashes) < draw_chances
+    examples = Examples(
+        logs=logs.transpose(0, 2, 1)[drawn],
+        hits=hits[drawn] / draw_chances[drawn],
+        trials=trials[drawn] / draw_chances[drawn],
+        hashes=pair_hashes[drawn],
+    )
+    return Marks(examples, np.bincount(exam.users, plain_hits), np.bincount(exam.users, expected_hits))
 
 
 def _is_among_first(values: Array) -> Array:
     return values > np.partition(values, -TOP - 1, axis=1)[:, -TOP - 1, None]
 
 
-def _describe_queries(content: Content, fold: Fold, part: slice) -> tuple[Array, Array]:
-    items = fold.queries[part]
-    own = *fold.counter.mates(items), fold.traits.take(items, axis=0)
-    queries = Queries.stored(items, content.lists, content.initial, *own)
-    steps_of = partial(_second_steps, fold.counter)
-    return _describe_all(surround(queries, steps_of, content.nearest, content.lots, fold.traits))
+def _describe_queries(
+    content: Content, evidence: Evidence, quotas: Quotas, positions: Array, part: slice
+) -> tuple[Array, Array]:
+    items = positions[part]
+    queries = Queries.stored(items, content.lists, content.initial, evidence.counter.mates(items), evidence.knowledge)
+    sources = Sources(evidence.knowledge, partial(_second_steps, evidence.counter), content.nearest.neighbors, quotas)
+    return _describe_all(surround(queries, sources))
 
 
-def _second_steps(counter: Counter, items: Array) -> tuple[Array, Array]:
-    parts = [second_steps(*counter.mates(part)) for part in np.array_split(items, len(items) // 4096 + 1)]
-    return np.concatenate([mates for mates, _ in parts]), np.concatenate([shares for _, shares in parts])
+def _second_steps(counter: Counter, items: Array) -> SecondSteps:
+    parts = [SecondSteps.of(counter.mates(part)) for part in np.array_split(items, len(items) // 4096 + 1)]
+    return SecondSteps(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @kernel
 def _describe_all(around: Surroundings) -> tuple[Array, Array]:
-    count, space = len(around.steps), new_space(around)
-    candidates = np.full((count, CANDIDATES), -1, np.int32)
-    logs = np.full((count, SIGNALS, CANDIDATES), -100, np.float32)
-    for row in range(count):
-        size = describe(around, row, space)
-        take_logs(space.signals, size, logs[row])
-        for column in range(size):
-            candidates[row, column] = around.names[space.candidates[column]]
+    """Return queries x candidates, padded with -1, and the logarithms of their signals, queries x signals x those."""
+    query_count = len(around.first_steps)
+    found = new_description(around)
+    signal_count, width = found.signals.shape
+    candidates = np.full((query_count, width), -1, np.int32)
+    logs = np.full((query_count, signal_count, width), -100, np.float32)
+    for row in range(query_count):
+        count = describe(around, row, found)
+        take_logs(found.signals, count, logs[row])
+        for column in range(count):
+            candidates[row, column] = around.positions[found.candidates[column]]
     return candidates, logs
 
 
 @kernel
 def _hold_against(
-    candidates: Array,
-    votes: Array,
-    by_query: tuple[Array, Array, Array],
-    by_board: tuple[Array, Array, Array],
-    weights: Array,
-    popularity: Array,
-    scales: Array,
-) -> tuple[Array, Array]:
-    """Each candidate's hits; and each board's hits by their votes, and what their popularity would bring."""
-    (query_starts, boards, own), (starts, members, theirs) = by_query, by_board
-    hits, plain = np.zeros(candidates.shape), np.zeros((2, len(weights)))
-    columns = np.zeros(len(popularity), np.int32)
+    candidates: Array, votes: Array, boards: Rows, answers: Rows, board_weights: Array, popularity: Array
+) -> tuple[Array, Array, Array]:
+    """Return each candidate's hits; and for each board, its hits by the votes, and those that popularity explains.
+
+    `boards` has a row for each query, and `answers` one for each board.
+    """
+    hits = np.zeros(candidates.shape)
+    plain_hits = np.zeros(len(board_weights))
+    expected_hits = np.zeros(len(board_weights))
+    places = np.full(len(popularity) + 1, -1, np.int32)  # of each item among the candidates; the last takes padding
     for row in range(len(candidates)):
-        listed = candidates[row][candidates[row] >= 0]
-        chance = 0.0
-        for column, item in enumerate(listed):
-            columns[item] = column + 1
-            chance += votes[row, column] * popularity[item]
-        for entry in range(query_starts[row], query_starts[row + 1]):
-            board = boards[entry]
-            plain[1, board] += weights[board] * chance * (starts[board + 1] - starts[board] - 1)
-            for place in range(starts[board], starts[board + 1]):
-                found = columns[members[place]] - 1
-                if found >= 0:
-                    hits[row, found] += weights[board] * scales[row] * min(own[entry], theirs[place])
-                    plain[0, board] += weights[board] * votes[row, found]
-        for item in listed:
-            columns[item] = 0
-    return hits, plain
+        expected = 0.0
+        for place, item in enumerate(candidates[row]):
+            places[item] = place
+            expected += votes[row, place] * popularity[item]
+        for entry in range(boards.starts[row], boards.starts[row + 1]):
+            board = boards.columns[entry]
+            weight = board_weights[board]
+            expected_hits[board] += weight * expected * (answers.starts[board + 1] - answers.starts[board])
+            for answer in range(answers.starts[board], answers.starts[board + 1]):
+                place = places[answers.columns[answer]]
+                if place >= 0:
+                    hits[row, place] += weight * min(boards.values[entry], answers.values[answer])
+                    plain_hits[board] += weight * votes[row, place]
+        for item in candidates[row]:
+            places[item] = -1
+    return hits, plain_hits, expected_hits

@@ -1,7 +1,7 @@
 """The order of the stages, from a checked collection to its final lists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,11 @@ from mtl.embedding.side import side
 from mtl.errors import InputError
 from mtl.inputs.checks import checked_array, descriptors_in
 from mtl.model import Array, Catalogue, Lists, Pins, Space, Table, spans
-from mtl.pins.stage import Counting, Ranker, blend, blend_new, sample_mates
+from mtl.pins.counting import Counting, sample_mates
+from mtl.pins.kinds import find_kinds
+from mtl.pins.ranker import Ranker
+from mtl.pins.shelves import SHELVES
+from mtl.pins.stage import Blended, ByContent, blend
 from mtl.pipeline.ranking import Ranking, continued_new, nearest_new, rank, rank_new, search
 from mtl.runtime.workspace import RunStage, Workspace, compute_rows
 
@@ -46,22 +50,37 @@ def build(
     `kept` are an earlier version's projections, which stay while they fit the features, pins and labels.
     """
     lots = catalogue.lots if catalogue else None
-    return {name: _shelf(run_stage, spaces, labels, pins, config, kept, lots, name) for name in config.rerank.shelves}
+    id_hashes = np.arange(len(spaces[0].values), dtype=np.uint64) if lots is None else lots
+    counting = Counting(pins, id_hashes, config.rerank.min_users, config.seed) if pins and len(pins.item) else None
+    names = config.rerank.shelves
+
+    # The default projection would bring buns close to hot dogs, so shelves that tell kinds apart go without it.
+    plain = tuple(Projection(space.metric, facts={"reason": "this shelf tells kinds apart"}) for space in spaces)
+    projected = [name for name in names if SHELVES[name].is_projected or config.embed.method != "auto" or not counting]
+    learned = _projections(run_stage, spaces, labels, id_hashes, counting, config, kept) if projected else plain
+    groups = [(learned, list(names))]
+    if any(projection.components is not None for projection in learned):
+        groups = [(learned, projected), (plain, [name for name in names if name not in projected])]
+
+    shelves: dict[str, Built] = {}
+    for projections, group in groups:
+        if not group:
+            continue
+        ranking = _rank_by_content(run_stage, spaces, projections, config, lots)
+        blended = {}
+        if counting and config.rerank.uses_pins:
+            blended = _rank_with_pins(run_stage, ranking, counting, catalogue, group, config.rerank.popularity)
+        for name in group:
+            shelves[name] = Built(learned if name in projected else plain, ranking, ranking.lists, trust={})
+            if one := blended.get(name):
+                trust = {"pins": one.ranker.trust}
+                shelves[name] = replace(shelves[name], lists=one.lists, trust=trust, ranker=one.ranker)
+    return {name: shelves[name] for name in names}
 
 
-def _shelf(
-    run_stage: RunStage,
-    spaces: Sequence[Space],
-    labels: Table | None,
-    pins: Pins | None,
-    config: Config,
-    kept: Sequence[Projection],
-    lots: Table | None,
-    shelf: str,
-) -> Built:
-    names = np.arange(len(spaces[0].values), dtype=np.uint64) if lots is None else lots
-    counting = Counting(pins, names, config.rerank.min_users, config.seed) if pins and len(pins.item) else None
-    projections = _projections(run_stage, spaces, labels, names, counting, config, kept, shelf)
+def _rank_by_content(
+    run_stage: RunStage, spaces: Sequence[Space], projections: Sequence[Projection], config: Config, lots: Table | None
+) -> Ranking:
     embedded = [
         space if projection.components is None else run_stage("embed", embed, space, projection)
         for space, projection in zip(spaces, projections, strict=True)
@@ -69,12 +88,26 @@ def _shelf(
     # The papers' methods break ties by input row, and take every row as it is.
     by_default = config.rerank.method == "auto"
     searched = search(run_stage, embedded, config.neighbors, config.seed, lots if by_default else None, by_default)
-    ranking = rank(run_stage, searched, config.rerank)
-    if counting is None or not config.rerank.uses_pins:
-        return Built(projections, ranking, ranking.lists, {})
+    return rank(run_stage, searched, config.rerank)
+
+
+def _rank_with_pins(
+    run_stage: RunStage,
+    ranking: Ranking,
+    counting: Counting,
+    catalogue: Catalogue | None,
+    names: Sequence[str],
+    popularity: float,
+) -> dict[str, Blended]:
+    """Shelves that learn from the same boards share one stage, and so their counts, training and candidates."""
     order = ranking.searched[0].order
-    blended = run_stage("blend", blend, ranking.lists, ranking.initial, order, counting, shelf)
-    return Built(projections, ranking, blended.lists, {"pins": blended.ranker.trust}, blended.ranker)
+    kinds = run_stage("kinds", find_kinds, ranking.initial, order, catalogue.categories if catalogue else None)
+    by_content = ByContent(ranking.lists, ranking.initial, order, kinds, catalogue.attributes if catalogue else None)
+    blended: dict[str, Blended] = {}
+    for within_kinds in False, True:
+        if alike := sorted(name for name in names if SHELVES[name].learns_within_kinds == within_kinds):
+            blended |= run_stage("blend", blend, by_content, counting, alike, popularity)
+    return blended
 
 
 def rank_new_items(
@@ -102,8 +135,9 @@ def rank_new_items(
         initial = nearest_new(built.ranking, own)
         lists = rank_new(built.ranking, own, config.rerank, initial)
         if built.ranker:
-            lists = blend_new(built.ranker, lists, initial, built.ranking.initial)
-        if size and size > lists.neighbors.shape[1]:
+            lists = built.ranker.rank_new(lists, initial, built.ranking.initial.neighbors)
+        ends_with_content = built.ranker is None or SHELVES[built.ranker.shelf].ends_with_content
+        if size and size > lists.neighbors.shape[1] and ends_with_content:
             lists = continued_new(built.ranking, lists, own, config.rerank, size)
         return lists.neighbors[:], lists.scores[:]
 
@@ -119,15 +153,12 @@ def _projections(
     counting: Counting | None,
     config: Config,
     kept: Sequence[Projection],
-    shelf: str,
 ) -> tuple[Projection, ...]:
     settings, seed, vectors, projections = config.embed, config.seed, None, []
     pins = counting.pins if counting and wants_side(settings) else None
     for place, space in enumerate(spaces):
         if not wants_fit(settings, space, pins):
             projection = Projection(space.metric)
-        elif settings.method == "auto" and shelf == "similar":
-            projection = Projection(space.metric, facts={"reason": "it would bring complements close to substitutes"})
         elif kept and run_stage("check-fit", check_fit, kept[place].provenance, space, labels, pins, lots).holds:
             projection = kept[place]
         elif settings.method == "auto" and counting:
@@ -142,5 +173,6 @@ def _projections(
 
 def fit_to_pins(work: Workspace, space: Space, labels: Table | None, counting: Counting, settings: Embed) -> Projection:
     """The default projection sees pins only as the ranking does: as pairs that enough users share."""
-    mates = auto.Mates(*sample_mates(work, counting, auto.SAMPLE_ITEMS, auto.MATES))
-    return fit_to_mates(work, space, labels, counting.pins, mates, settings, counting.seed, counting.lots)
+    items, taught, judged = sample_mates(work, counting, auto.SAMPLE_ITEMS, auto.MATES)
+    mates = auto.Mates(items, auto.Links(*taught), auto.Links(*judged))
+    return fit_to_mates(work, space, labels, counting.pins, mates, settings, counting.seed, counting.id_hashes)

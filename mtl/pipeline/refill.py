@@ -9,9 +9,11 @@ import numpy as np
 
 from mtl.fusion.stage import fuse_new
 from mtl.model import Array, Column, Lists, Nearest, Order, Table, spans
-from mtl.pins.mates import Counter, Totals
-from mtl.pins.signals import BY_STEPS, STEPS, Queries
-from mtl.pins.stage import Counting, Ranker, blend_new
+from mtl.pins.mates import MATES, Counter, Mates, no_mates
+from mtl.pins.ranker import Ranker
+from mtl.pins.shelves import SHELVES
+from mtl.pins.surroundings import Queries, kinds_of
+from mtl.pins.traits import STEPS
 from mtl.pipeline.pool_search import PoolSearch
 from mtl.pipeline.ranking import Ranking
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
@@ -24,8 +26,7 @@ from mtl.runtime.workspace import Workspace, compute_rows
 from mtl.search.stage import closeness
 from mtl.storage.views import input_rows
 
-SPARE = BY_STEPS + 3 * STEPS  # places beyond those asked for: so many of the ranker's candidates may be hidden
-POPULARITY_SLACK = 2  # with fewer items to choose from, one must be so much more pinned to count as a best-seller
+SPARE = 4 * STEPS  # places beyond those asked for, which let the ranker choose
 WIDENINGS = (1, 4, 16)  # of the search, while groups and blocked pairs leave a list short
 BLOCK_ROWS = 4096
 COPY_SHARE = 1 / 8  # with so many lists to make, the pools' features are first copied side by side
@@ -68,8 +69,10 @@ class Refiller:
         rows = ranking.searched[0].order.rows[:]
         numbers = pool_numbers(rules, np.arange(len(rows)))
         searches = tuple(PoolSearch.of(one, numbers, put) for one in ranking.searched)
-        if counter:  # a stored tuple comes back as a list
-            counter = replace(counter, totals=Totals(*counter.totals), pools=put("pools", numbers[rows]))
+        if ranker:
+            ranker = ranker.among(numbers[rows], put)
+        if counter:
+            counter = replace(counter, pools=put("pools", numbers[rows]))
         distinct = Pools.of(one_of_each_group(rules, rows, numbers[rows]), put)
         return cls(rules, ranking, ranker, counter, searches, distinct)
 
@@ -104,10 +107,13 @@ class Refiller:
         return np.concatenate([block[0] for block in blocks]), np.concatenate([block[1] for block in blocks])
 
     def _lists(self, asking: Asking, top: int) -> Listed:
-        (neighbors, scores), short = empty(len(asking.rows), top), np.arange(len(asking.rows))
+        neighbors, scores = empty(len(asking.rows), top)
         is_searchable = any(one.space.metric != "lists" for one in self.ranking.searched)
+        # Complements are not found by looking further, and no arbitrary item stands in for one.
+        can_be_filled = is_searchable and (self.ranker is None or SHELVES[self.ranker.shelf].ends_with_content)
         sizes = self.distinct.sizes(asking.pools)
-        for widening in WIDENINGS if is_searchable else WIDENINGS[:1]:
+        short = np.arange(len(asking.rows))
+        for widening in WIDENINGS if can_be_filled else WIDENINGS[:1]:
             width = min(widening * (top + (SPARE if self.ranker else STEPS)), len(self.order.rows))
             ranked = self._ranked(asking[short], width if is_searchable else asking.content[0].shape[1])
             neighbors[short], scores[short] = self.rules.first(asking.rows[short], ranked, top, asking.scope)
@@ -115,8 +121,9 @@ class Refiller:
             short = np.flatnonzero(lengths(neighbors) < np.minimum(top, sizes - 1))
             if not len(short):
                 break
-        short = np.flatnonzero(lengths(neighbors) < np.minimum(top, sizes))
-        if is_searchable and len(short):
+        has_content = lengths(asking.content[0]) > 0
+        short = np.flatnonzero(has_content & (lengths(neighbors) < np.minimum(top, sizes)))
+        if can_be_filled and len(short):
             neighbors[short], scores[short] = self._filled(asking[short], (neighbors[short], scores[short]), top)
         return neighbors, scores
 
@@ -132,39 +139,52 @@ class Refiller:
         return self.rules.first(asking.rows, joined, top, asking.scope)
 
     def _ranked(self, asking: Asking, width: int) -> Listed:
-        """The nearest allowed items and the allowed mates, in the order of the index's own ranking.
-
-        The ranker also sees an item's first neighbours and mates of all. They say how close the allowed ones really
-        are, and lead on to more.
-        """
+        """Return the nearest allowed items and the allowed mates, in the order of the index's own ranking."""
         require(100 * len(asking.rows) * (width + asking.content[0].shape[1]))
-        near, distances = self._nearest(asking, width)
+        nearest = self._nearest(asking, width)
         allowed = self.rules.allows(asking.rows, asking.content[0], asking.scope)
         kept = packed(*asking.content, allowed, int(allowed.sum(axis=1).max()))
-        content = continued(kept, (near, closeness(distances)), width)
+        content = continued(kept, (nearest[0], closeness(nearest[1])), width)
         if self.ranker is None:
             return content
-        positions, rows = self.order.positions[:], self.order.rows[:]
-        ranker = replace(self.ranker, marks=[POPULARITY_SLACK * mark for mark in self.ranker.marks])
-        if not asking.points:
-            items, initial = positions[asking.rows], self.ranking.initial
-            closest, gaps = (
-                table.take(items, axis=0)[:, 1 : STEPS + 1] for table in (initial.neighbors, initial.distances)
-            )
-            joined = np.hstack([np.where(np.isfinite(gaps), rows[closest], -1), near]), np.hstack([gaps, distances])
-            near, distances = packed(*joined, is_first(joined[0]), width)
-            head = np.where(np.isfinite(gaps), asking.content[0][:, :STEPS], -1), asking.content[1][:, :STEPS]
-            content = continued(head, content, width)
-        # The ranker takes lists without gaps, and ignores what is infinitely far.
-        (ranked, scores), (near, distances) = _padded(asking, content, 0), _padded(asking, (near, distances), np.inf)
-        padded, ranked, near = ranked, positions[ranked], positions[near]
-        if asking.points or self.counter is None:
-            lists = blend_new(ranker, Lists(ranked, scores), Nearest(near, distances), self.ranking.initial)
-            return _unpadded((input_rows(self.order, lists.neighbors[:]), lists.scores[:]), padded, content[0])
-        pinned = *_mates(self.counter, items), ranker.traits.take(items, axis=0)
-        found, scores = ranker.rank(Queries(items, ranked, near, scores, distances, *pinned), initial.neighbors)
-        mates = np.where(pinned[0] >= 0, rows[pinned[0]], -1)
-        return _unpadded((input_rows(self.order, found), scores), padded, np.hstack([content[0], mates]))
+        if asking.points:
+            queries = self.ranker.new_queries(*self._by_position(content, nearest))
+        else:
+            queries = self._stored_queries(asking, self.ranker, content, nearest)
+        queries = queries._replace(pools=asking.pools)
+        lists = self.ranker.rank(queries, self.ranking.initial.neighbors, partial(self._allows, asking))
+        return input_rows(self.order, lists.neighbors[:]), lists.scores[:]
+
+    def _stored_queries(self, asking: Asking, ranker: Ranker, content: Listed, nearest: Listed) -> Queries:
+        """Put each item's first neighbours and mates in the whole collection before the allowed ones.
+
+        They are never listed, but they say how close the allowed ones really are, and lead on to more.
+        """
+        items = self.order.positions[:][asking.rows]
+        initial = self.ranking.initial
+        closest = initial.neighbors.take(items, axis=0)[:, 1 : STEPS + 1]
+        distances = initial.distances.take(items, axis=0)[:, 1 : STEPS + 1]
+        closest = np.where(np.isfinite(distances), input_rows(self.order, closest), -1)
+        width = content[0].shape[1] + STEPS
+        joined = np.hstack([closest, nearest[0]])
+        nearest = packed(joined, np.hstack([distances, nearest[1]]), is_first(joined), width)
+        first_by_content = np.where(closest >= 0, asking.content[0][:, :STEPS], -1)
+        content = continued((first_by_content, asking.content[1][:, :STEPS]), content, width)
+        # Only an index with rules stores its counter.
+        mates = _mates(self.counter, items) if self.counter else no_mates(len(items))
+        traits = ranker.knowledge.traits.take(items, axis=0)
+        lists, initial = self._by_position(content, nearest)
+        return Queries.of(items, lists, initial, mates, traits, kinds_of(ranker.knowledge, items))
+
+    def _by_position(self, content: Listed, nearest: Listed) -> tuple[Lists, Nearest]:
+        """Turn padded lists of input rows into lists as the ranker takes them."""
+        positions = self.order.positions[:]
+        ranked = np.where(content[0] >= 0, positions[content[0]], -1)
+        closest = np.where(nearest[0] >= 0, positions[nearest[0]], -1)
+        return Lists(ranked, content[1]), Nearest(closest, np.where(closest >= 0, nearest[1], np.float32(np.inf)))
+
+    def _allows(self, asking: Asking, part: slice, positions: Array) -> Array:
+        return self.rules.allows(asking.rows[part], input_rows(self.order, positions), asking.scope)
 
     def _nearest(self, asking: Asking, width: int) -> Listed:
         neighbors, distances = empty(len(asking.rows), width)
@@ -192,35 +212,17 @@ class Refiller:
         return Nearest(self.order.rows[:][fused.neighbors[:]], fused.distances)
 
 
-def _padded(asking: Asking, lists: Listed, value: float) -> Listed:
-    """With the lists' ends filled by other items, at this value."""
-    items, values, width = lists[0].copy(), lists[1].copy(), lists[0].shape[1]
-    short = np.flatnonzero(items[:, -1] < 0)
-    more = np.hstack([items[short], asking.content[0][short], np.tile(np.arange(width), (len(short), 1))])
-    padded = np.pad(values[short], ((0, 0), (0, more.shape[1] - width)), constant_values=value)
-    items[short], values[short] = packed(more, padded, is_first(more), width)
-    return items, values
-
-
-def _unpadded(lists: Listed, padded: Array, real: Array) -> Listed:
-    """Without what `_padded` added, which would pass for a full list and so stop the search from widening."""
-    padding = np.where(is_first(np.hstack([real, padded]))[:, real.shape[1] :], padded, -1)
-    return packed(*lists, is_first(np.hstack([padding, lists[0]]))[:, padded.shape[1] :], padded.shape[1])
-
-
-def _mates(counter: Counter, items: Array) -> tuple[Array, Array]:
-    """Each item's first mates of all, then those in its pool."""
-    (first, first_values), (own, own_values) = replace(counter, pools=None).mates(items), counter.mates(items)
-    mates, values = np.hstack([first[:, :STEPS], own]), np.dstack([first_values[..., :STEPS], own_values])
+def _mates(counter: Counter, items: Array) -> Mates:
+    """Return each item's first mates of all, then those in its pool."""
+    of_all = replace(counter, pools=None).mates(items)
+    in_pool = counter.mates(items)
+    mates = np.hstack([of_all.items[:, :STEPS], in_pool.items])
+    values = np.dstack([of_all.values[..., :STEPS], in_pool.values])
     keep = is_first(mates)
-    order = np.argsort(~keep, axis=1, kind="stable")[:, : own.shape[1]]
-    mates, keep = np.take_along_axis(mates, order, axis=1), np.take_along_axis(keep, order, axis=1)
-    return np.where(keep, mates, -1), np.take_along_axis(values, order[:, None], axis=2) * keep[:, None]
-
-
-def count_pins(work: Workspace, counting: Counting, order: Order) -> Counter:
-    """A stage of its own, which a change of rules does not repeat."""
-    return counting.counter(work, order.positions)[0]
+    order = np.argsort(~keep, axis=1, kind="stable")[:, :MATES]
+    keep = np.take_along_axis(keep, order, axis=1)
+    mates = np.take_along_axis(mates, order, axis=1)
+    return Mates(np.where(keep, mates, -1), np.take_along_axis(values, order[:, None], axis=2) * keep[:, None])
 
 
 def refill(
@@ -245,9 +247,10 @@ def refill(
 
 
 def _are_short(rules: Rules, lists: Lists, order: Order, depth: int, part: slice) -> tuple[Array]:
+    """Mark the lists that the rules leave under `depth`, and shorter than they were."""
     stored = input_rows(order, lists.neighbors[part]), lists.scores[part]
-    has_list = lengths(stored[0][:, 1:2]) > 0  # nothing is known of an item with an empty one
-    return (has_list & (lengths(rules.first(order.rows[:][part], stored, depth)[0]) < depth),)
+    shown, _ = rules.first(order.rows[:][part], stored, depth)
+    return (lengths(shown) < lengths(stored[0][:, 1 : depth + 1]),)
 
 
 def _with_points(work: Workspace, search: PoolSearch) -> PoolSearch:

@@ -10,13 +10,16 @@ from mtl.config import Config
 from mtl.embedding.projection import project_rows
 from mtl.inputs.checks import checked_array
 from mtl.model import Array, Catalogue, Pins, Space
+from mtl.pins.counting import Counting, counter_of
 from mtl.pins.mates import Counter
-from mtl.pins.stage import Counting
+from mtl.pins.scales import WeightScale
+from mtl.pins.shelves import SHELVES
 from mtl.pipeline.build import Built
-from mtl.pipeline.refill import Refiller, count_pins, refill
+from mtl.pipeline.refill import Refiller, refill
+from mtl.rules.baskets import PinSample
 from mtl.rules.filters import ANY_SCOPE, Rules
 from mtl.rules.pin_sample import sample_pins
-from mtl.runtime.workspace import RunStage
+from mtl.runtime.workspace import RunStage, Workspace
 from mtl.search.nearest import prepared
 
 
@@ -25,11 +28,12 @@ def serve(run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | 
     sample = counter = refilled = None
     count, settings, rules = len(catalogue.ids), config.rerank, Rules.of(catalogue)
     if pins and built.ranker and built.ranker.shelf != "similar":
-        sample = run_stage("baskets", sample_pins, pins, count, settings.min_users, config.seed)
+        sample = run_stage("baskets", pins_for_baskets, pins, count, settings.min_users, config.seed)
     if rules and pins and built.ranker:
         lots = np.arange(count, dtype=np.uint64) if catalogue.lots is None else catalogue.lots
         counting = Counting(pins, lots, settings.min_users, config.seed)
-        counter = run_stage("boards", count_pins, counting, built.ranking.searched[0].order)
+        kinds = built.ranker.kinds if SHELVES[built.ranker.shelf].learns_within_kinds else None
+        counter = run_stage("boards", counter_of, counting, built.ranking.searched[0].order, kinds)
     if rules:
         refilled = run_stage("rules", refill, rules, built.lists, built.ranking, built.ranker, counter)
     return {
@@ -40,6 +44,11 @@ def serve(run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | 
         "counter": counter,
         "refilled": refilled,
     }
+
+
+def pins_for_baskets(work: Workspace, pins: Pins, count: int, min_users: int, seed: int) -> PinSample:
+    """Baskets cap the pins' weights where the ranking does."""
+    return sample_pins(work, pins, count, min_users, seed, WeightScale.of(work, pins).cap)
 
 
 def refiller_for(rules: Rules, built: Built, counter: Counter | None, scope: int | None = None) -> Refiller:

@@ -20,6 +20,7 @@ class PinSample:
     users: Table | None
     weights: Table  # float32: the product of two is what their board counts for that pair
     min_users: int
+    board_weight: float = 0.0  # of all boards; an index of format 2 does not know it
 
     def shared(self, rows: Array) -> Array:
         """The weight of the boards that each two of these items share, or 0 where too few users pinned both."""
@@ -75,5 +76,8 @@ def _regression(pins: PinSample, basket: Array, candidates: Array) -> Array:
     This is Steck's EASE (2019) on these items alone. It discounts what only goes with the basket by way of others.
     """
     shared = pins.shared(np.r_[basket, candidates])
+    if pins.board_weight:  # take off what popularity alone would have two items share
+        own = shared.diagonal().copy()
+        shared -= np.outer(own, own) / max(pins.board_weight, own.max())
     precision = np.linalg.inv(shared + RIDGE * np.eye(len(shared)))
     return -precision[: len(basket), len(basket) :].sum(axis=0) / precision.diagonal()[len(basket) :]

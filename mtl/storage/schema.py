@@ -104,11 +104,16 @@ RANKER = {
     "shelf": str,
     "trust": float,
     "network": ["float32"],
-    "marks": [float],
-    "lots": "uint32",
-    "traits": "float32",
+    "knowledge": {
+        "traits": "float32",
+        "typical_users": float,
+        "kinds": {"of_items": "int32", "count": int, "are_named": bool},
+        "partners": {"kinds": "int32", "chances": "float32", "base_rates": "float32"},
+        "best_sellers": {"keys": "int64", "items": "int32"},
+    },
     "mates": "int32",
     "shares": "uint8",
+    "popularity": float,
 }
 PIN_SAMPLE = {
     "starts": "int64",
@@ -117,6 +122,7 @@ PIN_SAMPLE = {
     "users": "int32",
     "weights": "float32",
     "min_users": int,
+    "board_weight": float,
 }
 COUNTER = {
     "boards": {
@@ -125,7 +131,10 @@ COUNTER = {
         **dict.fromkeys(("own_weights", "weights"), "float32"),
     },
     "sums": "float32",
-    "totals": [float],
+    "min_users": int,
+    "weight": float,
+    "shrinkage": float,
+    "first_guest": int,
     "pools": "int32",
 }
 SHELF = {
@@ -152,7 +161,19 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest["format"], rerank = 1, manifest["settings"]["rerank"]
         rerank["pins"] = rerank["pins"] and None  # true was the default, and held only for `auto`
         manifest["data"]["built"]["ranking"].pop("diffusion")
+    if manifest["format"] == 2:
+        _upgrade_ranking(manifest["data"])
     return manifest
+
+
+def _upgrade_ranking(data: dict[str, Any]) -> None:
+    """Format 2 knew no kinds or base rates. Its network reads the first of today's signals."""
+    if ranker := data["built"]["ranker"]:
+        ranker["knowledge"] = {"traits": ranker.pop("traits"), "typical_users": ranker.pop("marks")[1]}
+        del ranker["lots"]
+    if counter := data["counter"]:
+        min_users, _, _, weight, shrinkage = counter.pop("totals")
+        counter |= {"min_users": min_users, "weight": weight, "shrinkage": shrinkage}
 
 
 def check(value: Any, schema: Any = DATA, place: str = "data") -> None:

@@ -10,6 +10,7 @@ from mtl.model import Pins, Space
 from mtl.pipeline.build import build
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import in_memory
+from mtl.storage.views import input_rows
 
 
 def collection(spread, count=1200, classes=12):
@@ -53,7 +54,7 @@ def built(x, pins, labels=None, lots=None, kept=(), metric="euclidean", columns=
 def lists_of(result):
     """Neighbours and scores by input row."""
     order = result.ranking.searched[0].order
-    return order.rows[result.lists.neighbors[order.positions]], result.lists.scores[order.positions]
+    return input_rows(order, result.lists.neighbors[order.positions]), result.lists.scores[order.positions]
 
 
 def first_ten(x, pins, **options):
@@ -61,4 +62,4 @@ def first_ten(x, pins, **options):
 
 
 def precision(lists, labels):
-    return 100 * (labels[lists] == labels[:, None]).mean()
+    return 100 * ((labels[lists] == labels[:, None]) & (lists >= 0)).mean()

@@ -2,8 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtl.pins.mates import AFFINITY, SUMS, WEIGHT
-from mtl.pins.stage import Counting
+from mtl.model import Order
+from mtl.pins.counting import Counting, counter_of
+from mtl.pins.mates import AFFINITY, SHARED_WEIGHT
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 from tests.pins.simulated import pins_of
@@ -11,20 +12,22 @@ from tests.pins.simulated import pins_of
 
 def mates_of(pins, count, min_users=2):
     with thread_runner() as runner:
-        counter = Counting(pins, np.arange(count), min_users, 0).counter(Workspace(runner), np.arange(count))[0]
+        counter = counter_of(
+            Workspace(runner), Counting(pins, np.arange(count), min_users, 0), Order.of(np.arange(count))
+        )
     return counter.mates(np.arange(count))
 
 
 def literal_sums(pins, count):
     """Each pair's users, and its documented sums."""
-    users, sums, weight = np.zeros((count, count)), np.zeros((SUMS, count, count)), pins.weight / pins.weight.mean()
+    users, sums, weight = np.zeros((count, count)), np.zeros((3, count, count)), pins.weight / pins.weight.mean()
     for user in np.unique(pins.user):
         own = np.zeros((pins.boards, count))
         own[pins.board[pins.user == user], pins.item[pins.user == user]] = weight[pins.user == user]
         history, sizes = own.max(axis=0), np.maximum((own > 0).sum(axis=1), 1)[:, None, None]
         pairs, ever = np.minimum(own[:, :, None], own[:, None, :]), np.minimum.outer(history, history)
         small = 10 / (sizes * np.clip(sizes - 1, 1, 10))
-        sums += [ever, (pairs / sizes**0.5).max(0), (pairs * small).max(0), ever / (history > 0).sum() ** 0.5]
+        sums += [ever, (pairs * small).max(0), ever / (history > 0).sum() ** 0.5]
         users += ever > 0
     return users, sums
 
@@ -32,7 +35,7 @@ def literal_sums(pins, count):
 @given(st.integers(2, 30), st.integers(1, 200), st.integers(1, 3), st.booleans(), st.integers(0, 99))
 def test_a_user_counts_once_and_a_pair_needs_enough_users(count, size, min_users, shared_boards, seed):
     rng = np.random.default_rng(seed)
-    item, board = rng.integers(count, size=size), rng.integers(12, size=size)
+    item, board = rng.integers(count, size=size), rng.integers(10, size=size)
     pins = pins_of(
         item, board, rng.integers(5, size=size) if shared_boards else board // 2, rng.integers(8, 24, size) / 8
     )
@@ -41,7 +44,7 @@ def test_a_user_counts_once_and_a_pair_needs_enough_users(count, size, min_users
     for item, row in enumerate(mates):
         found = row[row >= 0]
         assert sorted(found) == np.flatnonzero(users[item] >= min_users).tolist()
-        np.testing.assert_allclose(values[item, :SUMS, : len(found)], sums[:, item, found], rtol=1e-4)
+        np.testing.assert_allclose(values[item, :3, : len(found)], sums[:, item, found], rtol=1e-4)
     assert (np.diff(values[:, AFFINITY]) <= 0).all()
 
 
@@ -55,7 +58,7 @@ def test_a_huge_weight_is_capped():
     item, board = np.r_[np.tile([0, 1], 40), 0, 2], np.arange(41).repeat(2)
     mates, values = mates_of(pins_of(item, board, weight=np.r_[np.ones(80), 1e9, 1e9]), 3)
     assert mates[0, :2].tolist() == [1, 2]
-    np.testing.assert_allclose(values[0, WEIGHT, 0] / values[0, WEIGHT, 1], 4, rtol=1e-5)
+    np.testing.assert_allclose(values[0, SHARED_WEIGHT, 0] / values[0, SHARED_WEIGHT, 1], 4, rtol=1e-5)
 
 
 def test_a_giant_board_and_an_item_on_every_board_stay_bounded():

@@ -24,8 +24,11 @@ def test_lists_are_well_formed(count, size, pins, with_users, shelf):
         built(rng.normal(size=(count, 3)), given, neighbors={"size": size}, rerank={"shelf": shelf})
     )
     assert (lists[:, 0] == np.arange(count)).all()
-    assert all(len(set(row)) == min(size, count) for row in lists)
-    assert (np.diff(scores) <= 0).all() and (scores >= 0).all()
+    for row, values in zip(lists, scores, strict=True):
+        length = len(set(row) - {-1})
+        assert length == min(size, count) or shelf == "together"
+        assert (row[length:] == -1).all() and np.isnan(values[length:]).all()
+        assert (np.diff(values[:length]) <= 0).all() and (values[:length] >= 0).all()
 
 
 @pytest.mark.parametrize("method", ["auto", "correlation-graph", "none"])
@@ -53,27 +56,6 @@ def test_users_link_items_whose_boards_do_not():
     item, user = boards(labels, purity=0.9, count=1000)
     lists = first_ten(x, pins_of(item, np.arange(len(item)), user), **UNPROJECTED)
     assert precision(lists, labels) > precision(first_ten(x, None), labels) + 20
-
-
-def test_shelves_tell_substitutes_from_complements():
-    x, kinds = collection(spread=0.3, count=240)
-    rng, members = np.random.default_rng(0), [np.flatnonzero(kinds == kind) for kind in range(12)]
-    item = [rng.choice(members[2 * meal + part]) for meal in rng.integers(6, size=6000) for part in (0, 1)]
-    pins = pins_of(item, np.arange(6000).repeat(2))
-    similar, together = (kinds[first_ten(x, pins, rerank={"shelf": shelf})] for shelf in ("similar", "together"))
-    assert (similar == kinds[:, None]).mean() > 0.9
-    assert (together == kinds[:, None] ^ 1).mean() > 0.9
-
-
-def test_the_default_shelf_is_no_best_seller_list():
-    x, labels = collection(spread=3)
-    item, board = boards(labels, purity=0.5)
-    best_sellers = np.random.default_rng(0).integers(10, size=3 * 500)
-    pins = pins_of(np.r_[item, best_sellers], np.r_[board, np.arange(500).repeat(3)])
-    related, together = (first_ten(x, pins, rerank={"shelf": shelf}) for shelf in ("related", "together"))
-    assert (related < 10).mean() < 0.9 * (together < 10).mean()
-    assert ((related < 10).sum(axis=1) > 8).mean() < 0.25 * ((together < 10).sum(axis=1) > 8).mean()
-    assert len(np.unique(related)) > 0.8 * len(x)
 
 
 def with_strangers(users, repeats=1, background=600):

@@ -77,7 +77,7 @@ def sample_of(pins, count):
     item, board, user = np.array(sorted(pins), np.int32).T
     with thread_runner() as runner:
         pins = Pins(item, board, user, board.max() + 1, user.max() + 1)
-        return pin_sample.sample_pins(Workspace(runner), pins, count, 2, 0)
+        return pin_sample.sample_pins(Workspace(runner), pins, count, min_users=2, seed=0, weight_cap=1)
 
 
 def test_one_users_pair_counts_for_nothing():
