@@ -17,8 +17,10 @@ class Kinds(NamedTuple):
 
 
 def kinds_of(shelves: Iterable[Index]) -> Kinds:
-    """Return the named categories of a version's shelves, if there are any."""
+    """Return the named categories of a version's shelves, or else the kinds that their ranking derived."""
     for index in shelves:
         if index.catalogue.categories is not None:
             return Kinds("category", index.catalogue.categories[:])
+        if (ranker := index.built.ranker) and ranker.kinds:
+            return Kinds("content", ranker.kinds.of_items[:][index.order.positions[:]])
     return Kinds(None, None)

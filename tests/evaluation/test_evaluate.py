@@ -107,7 +107,7 @@ def test_held_out_boards_show_the_gain_from_pins(pinned):
     found = scores(pinned)["pins"]
     assert "hold-out variant" in found["basis"]
     assert (found["boards"], found["held_out"]) == (40, "boards")
-    assert list(found["systems"]) == ["popular", "content", "co_pins", "before", "after"]
+    assert list(found["systems"]) == ["popular", "content", "co_pins", "kind_best", "before", "after"]
     assert found["systems"]["co_pins"]["new"]["mean"] == found["systems"]["content"]["new"]["mean"]
     assert found["recall"]["after"] > found["recall"]["before"] > found["recall"]["baseline"]
 

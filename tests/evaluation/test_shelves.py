@@ -16,6 +16,7 @@ from mtl.evaluation import by_labels
 from mtl.evaluation.baselines import Baselines
 from mtl.evaluation.exam import Exam
 from mtl.evaluation.holdout import item_lots, splits
+from mtl.evaluation.kinds import kinds_of
 from mtl.evaluation.measures import Hits
 from mtl.evaluation.shelf_measures import HeldOutMeasures, MakeUpMeasures
 from mtl.evaluation.switches import draw_switches
@@ -198,6 +199,16 @@ def test_later_pins_score_the_lists_as_shown(index, tmp_path):
         lists = index.on_shelf(name).shown(np.arange(len(index)), 10)[0]
         expected = np.mean([len(set(lists[item]) & set(board)) / 5 for board in boards for item in board])
         assert shelf.systems["after"]["recall"].mean == pytest.approx(100 * expected)
+
+
+def test_without_a_category_the_derived_kinds_are_used_and_the_output_says_so(tmp_path):
+    features, labels = blobs(spread=0.1)
+    index = mtl.open_index(build(tmp_path, features, pins=themed_boards(labels), rerank={"shelf": "together"}))
+    source, kinds = kinds_of([index])
+    assert source == "content"
+    assert len(set(zip(kinds, labels, strict=True))) == len(set(kinds))  # no kind spans two far-apart blobs
+    assert mtl.evaluate(index).shelves["together"].systems["after"]["complements"] is not None
+    assert "derived from the content" in CliRunner().invoke(main, ["evaluate", str(index.store.root)]).stdout
 
 
 def test_without_kinds_the_output_says_what_to_name(tmp_path):
