@@ -157,7 +157,7 @@ def test_items_that_trained_a_kept_projection_are_not_scored(tmp_path):
     settings = mtl.open_index(index).config
     everyone = write_csv(tmp_path / "all.csv", "id,label", enumerate(labels))
     write_csv(tmp_path / "items.csv", "id,label", enumerate([*labels[:240], *[""] * 60]))
-    assert mtl.run(settings, refresh=True, allow_change=True)["top_ten_change"] == 0
+    assert mtl.run(settings, refresh=True, allow_shrink=True)["top_ten_change"] == 0
     change = mtl.evaluate(index, labels=everyone).labels.measures["precision@10"]
     assert change.after == pytest.approx(change.baseline, abs=change.after_margin)
 
