@@ -7,7 +7,7 @@ import numpy as np
 from mtl.kernels.jit import kernel
 from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array
-from mtl.pins import signals
+from mtl.pins import partners, signals
 from mtl.pins.network import Network, corrections
 from mtl.pins.signals import Description, describe, new_description, take_logs
 from mtl.pins.surroundings import Surroundings
@@ -24,6 +24,7 @@ class Candidates(NamedTuple):
     is_same_kind: Array
     kind_chances: Array  # the same two for its kind, if that is a partner of the query's kind
     kind_base_rates: Array
+    kind_errors: Array  # the standard error of that chance
     content_ranks: Array  # 1 / its rank by content, or 0
     likeness: Array
     nearness: Array
@@ -66,6 +67,7 @@ def _no_candidates(rows: int, width: int) -> Candidates:
         is_same_kind=np.zeros(shape, np.bool_),
         kind_chances=np.zeros(shape, np.float32),
         kind_base_rates=np.zeros(shape, np.float32),
+        kind_errors=np.zeros(shape, np.float32),
         content_ranks=np.zeros(shape, np.float32),
         likeness=np.zeros(shape, np.float32),
         nearness=np.zeros(shape, np.float32),
@@ -83,8 +85,9 @@ def _copy_facts(around: Surroundings, found: Description, count: int, result: Ca
         result.recent_users[row, column] = around.traits[item, RECENT_USERS]
         result.kinds[row, column] = around.kinds[item]
         result.is_same_kind[row, column] = found.signals[signals.SAME_KIND, column] > 0
-        result.kind_chances[row, column] = found.signals[signals.KIND_CHANCE, column]
-        result.kind_base_rates[row, column] = found.kind_base_rates[column]
+        result.kind_chances[row, column] = found.kind_values[column, partners.CHANCE]
+        result.kind_base_rates[row, column] = found.kind_values[column, partners.BASE_RATE]
+        result.kind_errors[row, column] = found.kind_values[column, partners.ERROR]
         result.content_ranks[row, column] = found.signals[signals.CONTENT_RANK, column]
         result.likeness[row, column] = found.signals[signals.LIKENESS, column]
         result.nearness[row, column] = found.signals[signals.NEARNESS, column]

@@ -17,17 +17,21 @@ from mtl.runtime.workspace import Workspace
 
 PARTNERS = 32
 OVER_BASE_RATE = 1.5  # partners are ordered by their chance less this times their base rate
+# What is known of a kind and a partner:
+CHANCE = 0  # that a board with the kind also holds the partner, less one standard error
+ERROR = 1  # that standard error
+BASE_RATE = 2  # the chance that a board with any other kind holds the partner
+PARTNER_VALUES = 3
 # Columns of a tally for one partner: over all users, and for the user whose boards are being read.
 _TOTAL, _SQUARES, _USERS, _CURRENT = range(4)
 
 
 @dataclass(frozen=True)
 class Partners:
-    """Tables of kinds x PARTNERS. A kind is its own partner where boards hold two of its items."""
+    """A row for each kind, with up to `PARTNERS` others. A kind is its own partner where boards hold two of its items."""
 
     kinds: Table  # int32, padded with -1
-    chances: Table  # that a board with the kind also holds the partner
-    base_rates: Table  # that a board with any other kind holds the partner
+    values: Table  # float32: PARTNER_VALUES for each partner, in one row
 
 
 class _KindBoards(NamedTuple):
@@ -54,8 +58,7 @@ def find_partners(work: Workspace, pins: Array, kinds: Kinds, min_users: int) ->
             count,
             max(1024, 1 << (count // 4).bit_length()),  # each task reads all of the boards, so there are few
             partners=Column(np.int32, PARTNERS),
-            chances=Column(np.float32, PARTNERS),
-            base_rates=Column(np.float32, PARTNERS),
+            partner_values=Column(np.float32, PARTNERS * PARTNER_VALUES),
         )
     return Partners(*tables)
 
@@ -95,18 +98,18 @@ def _kind_boards(pins: Array, kinds: Kinds) -> _KindBoards:
     )
 
 
-def _partner_rows(tables: list[Table], min_users: int, rows: slice) -> tuple[Array, Array, Array]:
+def _partner_rows(tables: list[Table], min_users: int, rows: slice) -> tuple[Array, Array]:
     boards = _KindBoards(*(np.array(table[:]) for table in tables))
-    partners, chances = _find_partners(boards, rows.start, rows.stop, min_users)
-    return partners, chances, boards.base_rates[partners] * (partners >= 0)
+    partners, values = _find_partners(boards, rows.start, rows.stop, min_users)
+    return partners, values.reshape(len(partners), -1)
 
 
 @kernel
 def _find_partners(boards: _KindBoards, first_kind: int, last_kind: int, min_users: int) -> tuple[Array, Array]:
-    """Return the partners of a range of kinds, and their chances."""
+    """Return the partners of a range of kinds, and kinds x PARTNERS x PARTNER_VALUES."""
     kind_count = len(boards.base_rates)
     partners = np.full((last_kind - first_kind, PARTNERS), -1, np.int32)
-    chances = np.zeros(partners.shape, np.float32)
+    values = np.zeros((len(partners), PARTNERS, PARTNER_VALUES), np.float32)
     tallies = np.zeros((kind_count, 4))
     met = np.empty(kind_count, np.int32)
     keys = np.empty(kind_count)
@@ -117,7 +120,7 @@ def _find_partners(boards: _KindBoards, first_kind: int, last_kind: int, min_use
         own_weight = boards.weights[boards.kind_starts[kind] : boards.kind_starts[kind + 1]].sum()
         kept = 0
         for other in met[:met_count]:
-            # One standard error is taken off, which is never less than what the keenest user gave.
+            # A standard error is never less than what the keenest user gave, so no one account makes a partner.
             tallies[other, _TOTAL] = (tallies[other, _TOTAL] - np.sqrt(tallies[other, _SQUARES])) / own_weight
             if tallies[other, _USERS] >= min_users and tallies[other, _TOTAL] > boards.base_rates[other]:
                 keys[kept] = OVER_BASE_RATE * boards.base_rates[other] - tallies[other, _TOTAL]
@@ -125,11 +128,14 @@ def _find_partners(boards: _KindBoards, first_kind: int, last_kind: int, min_use
                 kept += 1
         sort_smallest(keys, ties, kept, PARTNERS, scratch)
         for place in range(min(kept, PARTNERS)):
-            partners[row, place] = ties[place]
-            chances[row, place] = tallies[ties[place], _TOTAL]
+            partner = ties[place]
+            partners[row, place] = partner
+            values[row, place, CHANCE] = tallies[partner, _TOTAL]
+            values[row, place, ERROR] = np.sqrt(tallies[partner, _SQUARES]) / own_weight
+            values[row, place, BASE_RATE] = boards.base_rates[partner]
         for other in met[:met_count]:
             tallies[other] = 0
-    return partners, chances
+    return partners, values
 
 
 @kernel

@@ -25,11 +25,12 @@ FLAT_BONUS = 100  # on flat chances, the closest item by content is favoured by 
 
 # `together`
 KIND_SHARE = 0.3  # what the excess chance of a whole kind counts, for the item that stands for it
+DOUBT = 0.5  # more standard errors by which a partner kind must exceed its base rate
 REPEAT_COST = 9  # an item's score is divided by 1 + this for each better one of its kind
 
 # `similar`
-LEAST_LIKENESS = 0.3  # of a best-seller of the kind that is not among the neighbours. The closest item has 2 more
-OTHER_CATEGORY, OTHER_CLUSTER = 0.1, 0.7  # factors for another kind than the item's own
+KIND_LIKENESS = 0.3  # what being of the same kind adds to likeness. Being the closest by content adds 2
+OTHER_CATEGORY = 0.1  # the factor for an item of another category
 FEW_USERS = 5  # differences in sales below this say little
 SWITCHER_WEIGHT = 10  # a user who pinned both counts as so many who pinned the candidate
 
@@ -80,6 +81,9 @@ def together_scores(found: Candidates, setting: Setting) -> Array:
     otherness = ((found.items >= 0) & ~found.is_same_kind).astype(np.float32)
     if not setting.has_categories:  # clusters may split a kind, so whatever is close by content counts for less
         otherness *= np.square(1 - found.nearness)
+    # A kind that only a few users brought is no reason to list an item that none of the query's own users pinned.
+    is_doubtful = found.kind_chances - DOUBT * found.kind_errors < found.kind_base_rates
+    otherness *= ~is_doubtful | (found.shared_users > 0)
     item_scores = beyond_popularity(found, setting) * otherness
     over_base_rate = OVER_BASE_RATE * (1 - setting.popularity)
     kind_scores = np.maximum(found.kind_chances - over_base_rate * found.kind_base_rates, 0) * otherness
@@ -93,10 +97,10 @@ def together_scores(found: Candidates, setting: Setting) -> Array:
 
 def similar_scores(found: Candidates, setting: Setting) -> Array:
     """Score substitutes: what is alike and of the same kind, by the chance that the item's users turn to it."""
-    likeness = (found.items >= 0) * (found.nearness + found.likeness + LEAST_LIKENESS)
-    other_kind = np.float32(OTHER_CATEGORY if setting.has_categories else OTHER_CLUSTER)
-    scores = likeness * np.where(found.is_same_kind, np.float32(1), other_kind)
-    scores *= found.chances**setting.trust
+    likeness = found.nearness + found.likeness + np.float32(KIND_LIKENESS) * found.is_same_kind
+    scores = likeness * (found.items >= 0) * found.chances**setting.trust
+    if setting.has_categories:
+        scores[~found.is_same_kind] *= OTHER_CATEGORY
     if setting.trust < 1:  # sales stand in for the chance, as far as that was not learned
         sales = FEW_USERS + found.recent_users + SWITCHER_WEIGHT * found.shared_users
         scores *= sales ** ((1 - setting.trust) / 2)

@@ -9,6 +9,7 @@ from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array
 from mtl.pins import mates as pair_values
 from mtl.pins.mates import AFFINITY, MATES, NAMED_AFFINITY, PROVEN
+from mtl.pins.partners import BASE_RATE, CHANCE, PARTNER_VALUES
 from mtl.pins.surroundings import SECOND_MATES, Surroundings
 from mtl.pins.traits import FIRST_ATTRIBUTE, LEARNED_TRAITS, RADIUS, STEP_SHARES, STEPS
 
@@ -47,7 +48,7 @@ class Description(NamedTuple):
 
     candidates: Array
     signals: Array  # signals x candidates
-    kind_base_rates: Array  # of each candidate's kind, if that is a partner of the query's
+    kind_values: Array  # candidates x PARTNER_VALUES: of its kind, if that is a partner of the query's, or else 0
     slots: Array  # of each item
     slot_items: Array
     pairs: Array  # slots x PAIR_SIGNALS
@@ -68,7 +69,7 @@ def new_description(around: Surroundings) -> Description:
     return Description(
         candidates=np.zeros(width, np.int32),
         signals=np.zeros((signal_count, width), np.float32),
-        kind_base_rates=np.zeros(width, np.float32),
+        kind_values=np.zeros((width, PARTNER_VALUES), np.float32),
         slots=np.zeros(len(around.positions), np.int32),
         slot_items=np.zeros(slot_count, np.int32),
         pairs=np.zeros((slot_count, PAIR_SIGNALS), np.float32),
@@ -234,12 +235,13 @@ def _note_kinds(around: Surroundings, row: int, found: Description, count: int) 
     for column in range(count):
         kind = around.kinds[found.candidates[column]]
         place = found.partner_places[kind] - 1
-        chance = around.partner_chances[row, place] if place >= 0 else np.float32(0)
-        base_rate = around.partner_base_rates[row, place] if place >= 0 else np.float32(0)
+        for value in range(PARTNER_VALUES):
+            found.kind_values[column, value] = around.partner_values[row, max(place, 0), value] * (place >= 0)
+        chance = found.kind_values[column, CHANCE]
+        base_rate = found.kind_values[column, BASE_RATE]
         signals[SAME_KIND, column] = kind == own_kind and kind >= 0
         signals[KIND_CHANCE, column] = chance
         signals[KIND_LIFT, column] = chance / (base_rate + chance / MOST_LIFT + np.float32(1e-30))
-        found.kind_base_rates[column] = base_rate
     for partner in partners:
         found.partner_places[partner] = 0
 

@@ -10,7 +10,7 @@ from mtl.model import Array, Lists, Nearest, Table
 from mtl.pins.evidence import Knowledge
 from mtl.pins.kinds import NO_KIND
 from mtl.pins.mates import NAMED_AFFINITY, Mates
-from mtl.pins.partners import PARTNERS
+from mtl.pins.partners import PARTNER_VALUES, PARTNERS
 from mtl.pins.traits import FIRST_ATTRIBUTE, STEPS
 from mtl.runtime.memory import require
 
@@ -113,8 +113,7 @@ class Surroundings(NamedTuple):
     first_steps: Array  # queries x 2 STEPS: rows of `links`, for its first mates and then its neighbours; -1 for none
     their_shares: Array  # of `links.their_mates`
     partners: Array  # queries x PARTNERS kinds, padded with -1
-    partner_chances: Array
-    partner_base_rates: Array
+    partner_values: Array  # those x PARTNER_VALUES
     kind_count: int
     quotas: Quotas
     positions: Array
@@ -141,7 +140,7 @@ def items_met(queries: Queries, sources: Sources) -> Array:
 
 def surround(queries: Queries, sources: Sources) -> Surroundings:
     knowledge = sources.knowledge
-    partners, partner_chances, partner_base_rates = _partners_of(queries.kinds, knowledge)
+    partners, partner_values = _partners_of(queries.kinds, knowledge)
     links, first_steps, their_shares = _follow(queries, sources, partners)
 
     arrays = _item_arrays(queries, links)
@@ -169,8 +168,7 @@ def surround(queries: Queries, sources: Sources) -> Surroundings:
         first_steps=first_steps,
         their_shares=np.array(their_shares),
         partners=partners,
-        partner_chances=partner_chances,
-        partner_base_rates=partner_base_rates,
+        partner_values=partner_values,
         kind_count=knowledge.kinds.count if knowledge.kinds else 0,
         quotas=sources.quotas,
         positions=positions,
@@ -212,18 +210,16 @@ def _pooled(queries: Queries, sources: Sources, partners: Array) -> Array:
     return np.hstack([own[:, 0], theirs.reshape(len(firsts), -1)])[places]
 
 
-def _partners_of(kinds: Array, knowledge: Knowledge) -> tuple[Array, Array, Array]:
-    """Return the partners of each kind, their chances and their base rates."""
+def _partners_of(kinds: Array, knowledge: Knowledge) -> tuple[Array, Array]:
+    """Return the partners of each kind, and what is known of them."""
     partners = np.full((len(kinds), PARTNERS), NO_KIND, np.int32)
-    chances = np.zeros(partners.shape, np.float32)
-    base_rates = np.zeros(partners.shape, np.float32)
+    values = np.zeros((len(kinds), PARTNERS * PARTNER_VALUES), np.float32)
     if knowledge.partners is not None:
         has_kind = kinds >= 0
         distinct, places = np.unique(kinds[has_kind], return_inverse=True)
         partners[has_kind] = knowledge.partners.kinds.take(distinct, axis=0)[places]
-        chances[has_kind] = knowledge.partners.chances.take(distinct, axis=0)[places]
-        base_rates[has_kind] = knowledge.partners.base_rates.take(distinct, axis=0)[places]
-    return partners, chances, base_rates
+        values[has_kind] = knowledge.partners.values.take(distinct, axis=0)[places]
+    return partners, values.reshape(len(kinds), PARTNERS, PARTNER_VALUES)
 
 
 def _with_base_rates(traits: Array) -> Array:

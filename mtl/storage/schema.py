@@ -108,7 +108,7 @@ RANKER = {
         "traits": "float32",
         "typical_users": float,
         "kinds": {"of_items": "int32", "count": int, "are_named": bool},
-        "partners": {"kinds": "int32", "chances": "float32", "base_rates": "float32"},
+        "partners": {"kinds": "int32", "values": "float32"},
         "best_sellers": {"keys": "int64", "items": "int32"},
     },
     "mates": "int32",

@@ -52,7 +52,7 @@ def test_complements_are_of_other_kinds_and_varied_even_for_what_never_sold(colu
     lists = first_ten(features(), pins_of(*ORDERS), columns=columns, rerank={"shelf": "together"})
     kinds = np.where(lists >= 0, KIND[lists], -1)
     assert (kinds[:, 0] == KIND ^ 1).mean() > 0.95
-    assert (kinds == KIND[:, None]).mean() < 0.001
+    assert (kinds == KIND[:, None]).mean() <= (0 if columns else 0.01)
     assert (SALES[lists[:, 0]] > 0).all()
 
 
