@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtl.errors import InputError
-from mtl.model import PLACEHOLDER_WIDTH, Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
+from mtl.model import Array, Catalogue, Lists, Order, Pins, Space, Table, Texts
 from mtl.rules.filters import Rules
 from mtl.storage import records
 from mtl.storage.versions import IndexStore, Manifest
-from mtl.storage.views import InputOrderView, held, input_rows
+from mtl.storage.views import InputOrderView, held
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -71,6 +71,11 @@ class Index:
     @property
     def version(self) -> int:
         return self.manifest["version"]
+
+    @property
+    def build(self) -> int:
+        """The first version that had these lists. Versions of one build differ only in their rules."""
+        return self.manifest.get("build", self.version)
 
     def on_shelf(self, shelf: str | None) -> "Index":
         """This version, answering from one of its `shelf_names`. None stands for the shelf that it answers from now."""
@@ -247,7 +252,7 @@ class Index:
         from mtl.config import MAX_LIST_SIZE
         from mtl.inputs.checks import descriptors_in
         from mtl.inputs.new_items import features_by_name
-        from mtl.pipeline.build import rank_new_items
+        from mtl.serving.new_items import lists_of_new
 
         names, top = chain(self.feature_names, repeat(None)), min(_checked(top), len(self))
         if top > MAX_LIST_SIZE:
@@ -255,18 +260,7 @@ class Index:
         if scope is not None and self.catalogue.scope_names is None:
             raise InputError(f"{self.store.root}: has no scopes", "name their column in input.columns.scope")
         given = [features_by_name(one, next(names), self.config.input.columns) for one in descriptors_in(features)]
-        index = self.on_shelf(shelf)
-        size = None if index.under_rules else max(top, index.neighbors.shape[1])
-        lists = rank_new_items(index.built, self.spaces, given, self.config, size)
-        needed = None if index.under_rules else top
-        neighbors = input_rows(index.order, lists.neighbors[:][:, :needed])
-        scores = lists.scores[:][:, :needed]
-        if self.config.rerank.method == "auto":
-            is_blank = _without_content(given)[:, None]
-            neighbors = np.where(is_blank, -1, neighbors)
-            scores = np.where(is_blank, np.nan, scores)
-        if index.under_rules:
-            neighbors, scores = index.under_rules.of_new(given, (neighbors, scores), top, scope)
+        neighbors, scores = lists_of_new(self.on_shelf(shelf), given, top, scope)
         return list(map(self.named, neighbors, scores)) if ids else (neighbors, scores)
 
     @cached_property
@@ -302,14 +296,6 @@ class UnknownItemError(InputError, KeyError):
 def _as_ids(given: Any) -> list[Any]:
     """One id or several, as a list."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
-
-
-def _without_content(descriptors: Sequence[ArrayLike]) -> Array:
-    """Which new items are all zeros in every descriptor. In a few dimensions, the origin is an ordinary point."""
-    from mtl.inputs.checks import checked_array
-
-    arrays = [checked_array(values, queries=True) for values in descriptors]
-    return np.all([~values.any(axis=1) & (values.shape[1] >= PLACEHOLDER_WIDTH) for values in arrays], axis=0)
 
 
 def _checked(top: int) -> int:

@@ -42,3 +42,14 @@ def continued(head: Listed, tail: Listed, width: int) -> Listed:
     best = np.max(tail[1], axis=1, initial=0, where=keep[:, size:], keepdims=True)
     scale = np.divide(last, best, out=np.ones_like(best), where=best > np.maximum(last, 0))
     return packed(items, np.hstack([head[1], np.minimum(tail[1] * scale, last)]), keep, width)
+
+
+def doubling(first: int, top: int, most: int) -> list[int]:
+    """Return the lengths by which a list grows from `first` until it holds `top`, or the `most` that there can be.
+
+    A search's order depends on its width. These widths do not depend on `top`, so a short list starts a long one.
+    """
+    sizes = [first]
+    while sizes[-1] < min(top, most):
+        sizes.append(min(2 * sizes[-1], most))
+    return sizes

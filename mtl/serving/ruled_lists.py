@@ -9,7 +9,7 @@ from mtl.errors import InputError
 from mtl.model import Array
 from mtl.rules.featured import with_featured
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
-from mtl.rules.merging import Listed, continued, lengths, packed
+from mtl.rules.merging import Listed, continued, doubling, lengths, packed
 from mtl.rules.stored import DEPTH, Refilled
 from mtl.storage.views import picked
 
@@ -80,7 +80,7 @@ class RuledLists:
         stored = ranked[0].shape[1]
         has_list = lengths(ranked[0]) > 0
         neighbors, scores = self.rules.first(rows, ranked, top if self.can_refill else min(top, stored), scope)
-        for size in sorted({stored, max(stored, top)}) if self.can_refill else ():
+        for size in doubling(stored, top, len(self.index)) if self.can_refill else ():
             if (short := has_list & (lengths(neighbors) < min(top, size))).any():
                 from mtl.pipeline.serving import searched_points
 
