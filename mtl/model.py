@@ -126,6 +126,8 @@ class Catalogue:
     category_names: Texts | None = None
     attributes: Attributes | None = None
     featured: Pairs | None = None  # those that lead a list
+    withdrawn: Table | None = None  # bool: the items that a later catalogue no longer has, which are never shown
+    fillers: Table | None = None  # those of `blocked` that only pad the given lists, and so belong to them
     eligible_blank: Table | None = None  # bool: where `eligible` was not stated. None if it was for every item
 
 

@@ -34,6 +34,8 @@ def _rows(version: dict[str, Any], live: int) -> list[dict[str, str]]:
         for shelf, figures in shelves.items()
     ]
     marks = " (live)" * (version["version"] == live) + " (rejected)" * version["rejected"]
+    if version["build"] != version["version"]:
+        marks += f" (lists of {version['build']})"
     rows[0] |= {
         "version": f"{version['version']}{marks}",
         "created": version["created"],
@@ -64,12 +66,13 @@ def verify(location: str, as_json: bool) -> None:
 
 @click.command()
 @index_argument
-@click.option("--to", "version", type=int, help="A kept version; by default the one that was live before.")
-def rollback(location: str, version: int | None) -> None:
-    """Make an earlier version live, and reject the later ones."""
+@click.option("--to", "version", type=int, help="A kept version; by default the last one with other lists.")
+@click.option("--with-rules", is_flag=True, help="Also return to that version's stock, scopes, groups and pairs.")
+def rollback(location: str, version: int | None, with_rules: bool) -> None:
+    """Make an earlier version's lists live under today's rules, and reject the later ones."""
     from mtl.job import upkeep
 
-    click.echo(f"version {upkeep.rollback(location, version)} is live")
+    click.echo(f"version {upkeep.rollback(location, version, with_rules)} is live")
 
 
 @click.command()

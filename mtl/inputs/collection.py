@@ -22,7 +22,8 @@ from mtl.runtime.workspace import RunStage
 
 log = logging.getLogger("mtl")
 KINDS: tuple[Kind, ...] = get_args(Kind)
-TABLES = ("items", "pins", "blocked", "featured")  # the other keys of [input] that name data
+PAIRS = ("blocked", "featured")
+TABLES = ("items", "pins", *PAIRS)  # the other keys of [input] that name data
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Collection:
     skipped: list[dict[str, Any]]  # the file, row and id of each invalid row of features
     item_rows: int  # of the items file, which may cover only some of the items
     feature_names: tuple[Texts | None, ...]  # of each descriptor's columns
+    rules: Catalogue  # the catalogue as the user's files give it, without `fillers`
+
+    @classmethod
+    def of_items(cls, catalogue: Catalogue, sources: dict[str, list[Source]]) -> "Collection":
+        """Make a collection without descriptors or pins."""
+        return cls((), catalogue, None, sources, [], len(catalogue.ids), (), catalogue)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -88,8 +95,7 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
 
     items, unordered = None, ""
     for source in read("items"):
-        columns = _only(given.columns, *ITEM_COLUMNS, "attributes")
-        items, unordered = run_stage("items", tabular.ingest_items, source, columns)
+        items, unordered = _read_items(run_stage, source, given.columns)
     descriptors = _ingest(given, read, None if unordered else items, run_stage)
     items_name, item_rows = (sources["items"][0].name, len(items.ids)) if items else ("", 0)
     if unordered and (bare := [name for name, descriptor in descriptors if not descriptor.ids]):
@@ -117,20 +123,44 @@ def load_collection(config: Config, run_stage: RunStage, runner: Runner | None =
                 raise InputError(f"{name}: its lines are in another order than the items of {ids_name}")
             descriptor = run_stage("align", take_rows, descriptor.values, np.delete(own, dropped))
         spaces.append(Space(descriptor.values, metric))
-    for source in read("blocked"):
-        blocked = run_stage("items", tabular.ingest_pairs, source, items.ids, _only(given.columns, "item"))
-        items = replace(items, blocked=blocked.keys if blocked else None)
-    for source in read("featured"):
-        featured = run_stage("items", tabular.ingest_pairs, source, items.ids, _only(given.columns, "item"))
-        items = replace(items, featured=featured)
+    for key in PAIRS:
+        for source in read(key):
+            items = _with_pairs(run_stage, items, key, source, given.columns)
+    rules = items
     if len(descriptors) == 1 and (fillers := descriptors[0][1].fillers) is not None:
-        items = replace(items, blocked=run_stage("items", merge_pairs, items.blocked, fillers))
+        items = replace(items, blocked=run_stage("items", merge_pairs, items.blocked, fillers), fillers=fillers)
     pins = None
     for source in read("pins"):
         settings = _only(given.columns, *PIN_COLUMNS), given.board_scope, given.window_days, given.half_life_days
         pins = run_stage("pins", tabular.ingest_pins, source, items.ids, *settings)
     pins, names = pins if pins and len(pins.item) else None, tuple(known.names for _, known in descriptors)
-    return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names)
+    return Collection(tuple(spaces), items, pins, sources, skipped, item_rows, names, rules)
+
+
+def load_items(given: Input, run_stage: RunStage, ids: Texts | None = None) -> Collection:
+    """Read `input.items` alone: in its own order, or for the given ids."""
+    source = hashed(locate(given.items, "input.items"))
+    items, _ = _read_items(run_stage, source, given.columns)
+    if ids is not None and (rows := tabular.match_items(run_stage, source.name, items, ids, "the index")) is not None:
+        items = run_stage("items", tabular.arrange_items, items, ids, rows, [])
+    return Collection.of_items(items, {"items": [source]})
+
+
+def load_pairs(given: Input, key: str, run_stage: RunStage, items: Catalogue) -> Collection:
+    """Read one of the `PAIRS` alone, into the catalogue of these items."""
+    source = hashed(locate(getattr(given, key), f"input.{key}"))
+    return Collection.of_items(_with_pairs(run_stage, items, key, source, given.columns), {key: [source]})
+
+
+def _read_items(run_stage: RunStage, source: Source, columns: Columns) -> tuple[Catalogue, str]:
+    return run_stage("items", tabular.ingest_items, source, _only(columns, *ITEM_COLUMNS, "attributes"))
+
+
+def _with_pairs(run_stage: RunStage, items: Catalogue, key: str, source: Source, columns: Columns) -> Catalogue:
+    pairs = run_stage("items", tabular.ingest_pairs, source, items.ids, _only(columns, "item"))
+    if key == "featured":
+        return replace(items, featured=pairs)
+    return replace(items, blocked=pairs.keys if pairs else None)
 
 
 def _only(columns: Columns, *roles: str) -> Columns:

@@ -40,6 +40,11 @@ def _found(
     return rows[:], spellings
 
 
+def rows_among(run_stage: RunStage, wanted: Texts, ids: Texts) -> Array:
+    """Return the row in `ids` of each wanted id, or -1."""
+    return _found(run_stage, "items", wanted, ids)[0]
+
+
 def _counts_up(rows: Array) -> bool:
     return np.array_equal(rows, np.arange(len(rows), dtype=np.int32))
 

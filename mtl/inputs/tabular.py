@@ -5,7 +5,7 @@ from mtl.inputs.feature_ids import spread_ids, stored_ids
 from mtl.inputs.frames import as_arrow, hash_table
 from mtl.inputs.ids import as_text
 from mtl.inputs.items import arrange_items, ingest_items
-from mtl.inputs.matching import check_doubtful_ids, ingest_pairs, match_all, match_items
+from mtl.inputs.matching import check_doubtful_ids, ingest_pairs, match_all, match_items, rows_among
 from mtl.inputs.pins import ingest_pins, pins_of_rows
 from mtl.inputs.survey import check_tables, count_rows, has_rules
 from mtl.inputs.table_part import open_features
@@ -30,6 +30,7 @@ __all__ = [
     "open_features",
     "open_parts",
     "pins_of_rows",
+    "rows_among",
     "spread_ids",
     "stored_ids",
 ]

@@ -11,6 +11,7 @@ from mtl.errors import redact
 from mtl.index import Index
 from mtl.inputs.collection import Collection
 from mtl.pipeline.build import build
+from mtl.rules.filters import RULE_FIELDS
 from mtl.runtime.code import shaping
 from mtl.storage import records
 from mtl.storage.folder import Folder
@@ -23,22 +24,36 @@ def contents(config: Config, collection: Collection, shelves: list[dict[str, Any
 
     `shelves` are the records of each shelf, the default first.
     """
-    data = {
+    return {
+        "settings": settings(config),
+        "counts": collection.counts,
+        "code": code(),
+        "data": data(collection, shelves),
+        **_as_json({"inputs": collection.describe(), "skipped": collection.skipped}),
+    }
+
+
+def data(collection: Collection, shelves: list[dict[str, Any]]) -> dict[str, Any]:
+    """Describe where all of a version's arrays are."""
+    tables = {
         "catalogue": collection.catalogue,
+        "rules": None if collection.rules is collection.catalogue else collection.rules,
         "spaces": collection.spaces,
         "feature_names": collection.feature_names,
         "pins": collection.pins,
         **shelves[0],
         "other_shelves": shelves[1:],
     }
-    settings = redact(config.model_dump_json(exclude={"cluster"}, indent=0))
-    described = {"inputs": collection.describe(), "skipped": collection.skipped, "data": records.encode(data)}
-    return {
-        "settings": json.loads(settings),
-        "counts": collection.counts,
-        "code": shaping(build.__module__, Collection.__module__)["mtl"],
-        **json.loads(json.dumps(described)),
-    }
+    return _as_json(records.encode(tables))
+
+
+def settings(config: Config) -> dict[str, Any]:
+    return json.loads(redact(config.model_dump_json(exclude={"cluster"}, indent=0)))
+
+
+def code() -> str:
+    """Return a hash of the code that shapes the lists."""
+    return shaping(build.__module__, Collection.__module__)["mtl"]
 
 
 def history(stages: StageStore) -> Manifest:
@@ -51,12 +66,24 @@ def history(stages: StageStore) -> Manifest:
     }
 
 
-def lists_hash(manifest: Manifest) -> str:
-    """A hash of the items, rules and every shelf's lists, wherever they are stored."""
-    data = manifest["data"]
-    shelves = [data, *data.get("other_shelves", [])]
-    served = [data["catalogue"], *(shelf[name] for shelf in shelves for name in ("order", "lists"))]
-    return records.fingerprint(list(records.tables_in(served, Folder(""))))
+def lineage(new: Manifest, live: Index | None, overruled: set[str]) -> Manifest:
+    """Say which build a new version belongs to, and about which inputs a flag overruled the check of that build."""
+    if live and _without_rules(new) == _without_rules(live.manifest):
+        return {"build": live.build, "overruled": live.manifest.get("overruled", [])}
+    return {"overruled": sorted(overruled)}
+
+
+def _without_rules(manifest: Manifest) -> str:
+    """Hash the items, descriptors, pins and every shelf's lists, wherever they are stored."""
+    held = manifest["data"]
+    catalogue = [table for field, table in held["catalogue"].items() if field not in RULE_FIELDS]
+    lists = [shelf[name] for shelf in (held, *held.get("other_shelves", [])) for name in ("order", "lists")]
+    return records.fingerprint(list(records.tables_in([catalogue, held["spaces"], held["pins"], lists], Folder(""))))
+
+
+def _as_json(value: Any) -> Any:
+    """Return a value as it will be read back, so that the two compare equal."""
+    return json.loads(json.dumps(value))
 
 
 def changed_inputs_and_settings(old: Index, new: Index) -> list[str]:

@@ -1,4 +1,4 @@
-"""`mtl.run`: plan, build, check, publish."""
+"""`mtl.run`: plan, check, build, publish."""
 
 import logging
 import time
@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from mtl.config import Config, ConfigLike, load
 from mtl.embedding.projection import Projection
-from mtl.errors import DamagedIndexError
+from mtl.errors import DamagedIndexError, InputError
 from mtl.exports.hand_off import check_destination, hand_off
 from mtl.index import Index
 from mtl.inputs.collection import Collection, load_collection
-from mtl.job import checks, manifest, upkeep
+from mtl.job import checks, manifest, rejected, upkeep
 from mtl.job.holding import Held, holding
+from mtl.job.options import Options
 from mtl.job.plan import make_plan
-from mtl.job.rejected import rejected
+from mtl.job.rules_alone import publish_rules_despite
 from mtl.pipeline.build import Built, build
 from mtl.pipeline.serving import serve
 from mtl.runtime.progress import Progress
+from mtl.runtime.runner import Runner
 from mtl.storage import records
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageRun
@@ -42,38 +44,44 @@ def run(
     """Build or update the index that a config file, or a dict of the same shape, describes.
 
     Returns what `mtl run --json` prints: the live `version`, and each stage's `name`, `seconds` and `reused`.
+    Where it raises `InputError`, today's sound rules still go live over the lists that were live.
     """
     config = config if isinstance(config, Config) else load(config)
+    options = Options(client, refresh, allow_shrink, allow_change, progress)
+    try:
+        return _build_and_publish(config, options)
+    except InputError as error:
+        raise publish_rules_despite(error, config, options) from None
 
+
+def _build_and_publish(config: Config, options: Options) -> dict[str, Any]:
     # Plan
     plan = make_plan(config)
     plan.check_disk(Folder.at(config.output))
     check_destination(config.export, Folder.at(config.output))
-    with holding(config, client, progress, plan.items) as held:
+    with holding(config, options.client, options.progress, plan.items) as held:
         store, stages = held.store, held.stages
         plan.check_memory(stages.runner.budget, one_process=not stages.runner.client)
 
-        # Build
-        live, collection = _live(store), load_collection(config, stages, stages.runner)
+        # Check
+        live = _live(store)
+        collection = load_collection(config, stages, stages.runner)
         earlier = live or _last_written(store)
-        findings = checks.check_inputs(earlier, collection, config, stages.runner) if earlier else []
-        if earlier and (findings := checks.not_allowed(findings, allow_shrink, allow_change)):
-            raise checks.refusal(findings, earlier)
-        kept = _projections_to_keep(held, live, config) if live and refresh else ()
+        overruled = _check(earlier, collection, config, stages.runner, options) if earlier else set()
+
+        # Build
+        kept = _projections_to_keep(held, live, config) if live and options.refresh else ()
         catalogue = collection.catalogue
         shelves = build(stages, collection.spaces, catalogue.labels, collection.pins, config, kept, catalogue)
         records_of_shelves = [serve(stages, built, catalogue, collection.pins, config) for built in shelves.values()]
 
-        # Check
+        # Publish
         started, contents = time.perf_counter(), manifest.contents(config, collection, records_of_shelves)
         _check_intact(held, contents)
         is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:
-            if earlier and not allow_change and (findings := list(rejected(earlier, Index(store, contents)))):
-                raise checks.refusal(findings, earlier)
-            contents |= checks.record(Index(store, contents), earlier, stages.runner, allow_shrink)
-
-        # Publish
+            contents |= checks.record(Index(store, contents), earlier, stages.runner, options.allow_shrink)
+            contents |= manifest.lineage(contents, live, overruled)
         held.check_lock()
         if is_new:
             store.publish(contents | manifest.history(stages))
@@ -90,6 +98,15 @@ def run(
         "not_removed": not_removed,
         "stages": list(map(asdict, runs)),
     }
+
+
+def _check(live: Index, collection: Collection, config: Config, runner: Runner, options: Options) -> set[str]:
+    """Refuse inputs that look like an accident. Returns those, rules aside, for which a flag overruled that."""
+    findings = checks.check_inputs(live, collection, config, runner)
+    findings += rejected.findings(live, collection, config, runner)
+    if standing := checks.not_allowed(findings, options.allow_shrink, options.allow_change):
+        raise checks.refusal(standing, live)
+    return {finding.input for finding in findings if finding.input and not finding.doubts_rules}
 
 
 def _live(store: IndexStore) -> Index | None:

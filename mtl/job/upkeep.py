@@ -4,15 +4,14 @@ from typing import Any
 
 from mtl.config import Export
 from mtl.errors import DamagedIndexError, InputError, MtlError
-from mtl.exports.hand_off import check_destination, hand_off, prune_hand_off
+from mtl.exports.hand_off import prune_hand_off
 from mtl.index import Index
-from mtl.job.manifest import lists_hash
 from mtl.runtime.runner import thread_runner
 from mtl.storage import lock, records, retention
 from mtl.storage.schema import FORMAT
 from mtl.storage.stage_store import RECEIPT
 from mtl.storage.verify import damage
-from mtl.storage.versions import IndexStore
+from mtl.storage.versions import IndexStore, Manifest
 
 _SHOWN = (
     *("version", "created", "mtl", "counts", "served", "shelves", "high_water", "changed", "top_ten_change"),
@@ -24,8 +23,7 @@ def status(location: str) -> dict[str, Any]:
     store = IndexStore.open(location)
     pointer = store.pointer()
     versions = [
-        {key: manifest.get(key) for key in _SHOWN} | {"rejected": manifest["version"] in pointer.rejected}
-        for manifest in map(store.manifest, store.kept())
+        _described(store.manifest(version), build, pointer.rejected) for version, build in store.builds().items()
     ]
     summary = {
         "output": str(store.root),
@@ -35,30 +33,40 @@ def status(location: str) -> dict[str, Any]:
     return summary | {"bytes": store.root.size(), "versions": versions}
 
 
+def _described(manifest: Manifest, build: int, rejected: dict[int, str]) -> dict[str, Any]:
+    is_rejected = manifest["version"] in rejected or build in rejected
+    return {key: manifest.get(key) for key in _SHOWN} | {"build": build, "rejected": is_rejected}
+
+
 def verify(location: str) -> list[str]:
     """A message for each damaged part."""
     store = IndexStore.open(location)
     return _faults(store, store.kept() or [store.manifest()["version"]])
 
 
-def rollback(location: str, version: int | None = None) -> int:
-    """Make an earlier version live, and reject the later ones. By default, the one that was live before."""
+def rollback(location: str, version: int | None = None, with_rules: bool = False) -> int:
+    """Make an earlier version's lists live, and reject the later ones. By default, those that were live before.
+
+    Today's rules stay, unless `with_rules`. Returns the live version, which is a new one if the rules differ.
+    """
+    from mtl.job.rollback import restore  # it loads the kernels, which `status` does not need
+
     store = IndexStore.open(location)
     with lock.writing(store.root) as check_lock:
-        if version is None and not (version := next(iter(store.pointer().fallbacks()), None)):
-            raise InputError(f"{store.root}: keeps no version before the live one that was not rolled back")
+        version = _version_before(store, with_rules) if version is None else version
         index = Index(store, store.manifest(version))
         if faults := _faults(store, [version]):
             raise DamagedIndexError(f"version {version} cannot be made live: {faults[0]}", "choose another with --to")
-        try:
-            export = Index(store, store.manifest()).config.export  # where serving reads today
-        except DamagedIndexError:
-            export = index.config.export
-        check_destination(export, store.root)
-        check_lock()
-        store.point_at(version, {later: _hash_of(store, later) for later in store.kept() if later > version})
-        hand_off(index, export)
-    return version
+        return restore(index, with_rules, check_lock)
+
+
+def _version_before(store: IndexStore, with_rules: bool) -> int:
+    if fallbacks := store.fallbacks(with_rules):
+        return fallbacks[0]
+    if store.fallbacks(with_rules=True):
+        cause = f"{store.root}: the versions that it could return to have the live one's lists"
+        raise InputError(cause, "pass --with-rules to return to their rules")
+    raise InputError(f"{store.root}: keeps no version before the live one that was not rolled back")
 
 
 def prune(location: str, keep: int | None = None, hours: float | None = None) -> list[int]:
@@ -75,17 +83,12 @@ def prune(location: str, keep: int | None = None, hours: float | None = None) ->
     return removed
 
 
-def remove_old(store: IndexStore, export: Export, versions: int, hours: float) -> tuple[list[int], list[str]]:
+def remove_old(
+    store: IndexStore, export: Export, versions: int, hours: float, keep_attempts: bool = False
+) -> tuple[list[int], list[str]]:
     """The versions dropped, and a message for each thing of the index or its export that could not be removed."""
-    removed, failures = retention.prune(store, versions, hours)
+    removed, failures = retention.prune(store, versions, hours, keep_attempts)
     return removed, failures + prune_hand_off(export, store.root, store.kept())
-
-
-def _hash_of(store: IndexStore, version: int) -> str:
-    try:
-        return lists_hash(store.manifest(version))
-    except DamagedIndexError:
-        return ""
 
 
 def _faults(store: IndexStore, versions: list[int]) -> list[str]:

@@ -9,6 +9,8 @@ from mtl.rules.merging import Listed, is_first, packed
 from mtl.storage.views import picked
 
 NEW, ANY_SCOPE = -1, -2  # in place of a row and of a scope's number, for an item outside the collection
+# The fields of a catalogue that say what may be shown. They change without the lists.
+RULE_FIELDS = ("eligible", "eligible_blank", "scopes", "scope_names", "groups", "blocked", "featured", "withdrawn")
 
 
 def unpacked(keys: Array) -> tuple[Array, Array]:
@@ -33,7 +35,8 @@ class Rules:
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Rules":
-        return cls(catalogue.eligible, catalogue.scopes, catalogue.groups, catalogue.blocked)
+        rules = cls(catalogue.eligible, catalogue.scopes, catalogue.groups, catalogue.blocked)
+        return rules if catalogue.withdrawn is None else rules.among(~catalogue.withdrawn[:])
 
     def __bool__(self) -> bool:
         return any(table is not None for table in vars(self).values())

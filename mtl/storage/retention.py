@@ -14,16 +14,19 @@ STAGE_FOLDER = re.compile(r"([\w-]+)-[0-9a-f]{32}")
 ATTEMPTS, ATTEMPTS_KEPT = "attempts", 3
 
 
-def prune(store: IndexStore, versions: int, hours: float) -> tuple[list[int], list[str]]:
+def prune(store: IndexStore, versions: int, hours: float, keep_attempts: bool = False) -> tuple[list[int], list[str]]:
     """Keep the `versions` that were live last and all that were in the last `hours`, and remove all other work.
 
+    Earlier builds come first, so that changes of stock alone do not leave a rollback without lists to return to.
     Returns the versions dropped, and a message for each removal that failed.
     """
     pointer = store.pointer()
     if pointer.live is None:
         return [], []
-    latest = list(dict.fromkeys([*pointer.fallbacks(), *sorted(pointer.retired, reverse=True)]))[: versions - 1]
+    latest = list(dict.fromkeys([*store.fallbacks(), *sorted(pointer.retired, reverse=True)]))[: versions - 1]
     kept, needed = [], store.stages_of(pointer.live)
+    if keep_attempts:
+        needed |= {folder for runs in (store.attachment(ATTEMPTS) or {}).values() for run in runs for folder in run}
     for old, when in pointer.retired.items():
         if old in latest or when > time.time() - hours * 3600:
             with suppress(DamagedIndexError):

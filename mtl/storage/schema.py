@@ -31,6 +31,8 @@ CATALOGUE = {
     "scope_names": TEXTS,
     "blocked": "int64",
     "featured": {"keys": "int64", "places": "int64"},
+    "withdrawn": "bool",
+    "fillers": "int64",
     "categories": "int32",
     "category_names": TEXTS,
     "attributes": {"names": [str], "is_number": [bool], "values": "float32"},
@@ -147,6 +149,7 @@ SHELF = {
 }
 DATA = {
     "catalogue": CATALOGUE,
+    "rules": CATALOGUE,  # as they were given, over their own ids, where that differs from the catalogue
     "spaces": [SPACE],
     "feature_names": [TEXTS],
     "pins": PINS,

@@ -22,12 +22,8 @@ Manifest = dict[str, Any]
 class Pointer:
     live: int | None = None
     retired: dict[int, float] = field(default_factory=dict)  # when each other kept version stopped being live
-    rejected: dict[int, str] = field(default_factory=dict)  # those rolled back, pruned or not: a hash of their lists
-
-    def fallbacks(self) -> list[int]:
-        """The versions that a rollback may return to, the last to be live first."""
-        earlier = [old for old in self.retired if old < (self.live or 0) and old not in self.rejected]
-        return sorted(earlier, key=lambda old: (self.retired[old], old), reverse=True)
+    rejected: dict[int, str] = field(default_factory=dict)  # those rolled back, pruned or not, and what was blamed
+    rules: int | None = None  # after a rollback, the version with today's catalogue, which may be larger
 
 
 @dataclass(frozen=True)
@@ -71,12 +67,36 @@ class IndexStore:
 
     def pointer(self) -> Pointer:
         found = records.read_sealed(self.root, POINTER) or {"version": None}
-        by_version = ({int(old): value for old, value in found.get(key, {}).items()} for key in ("retired", "rejected"))
-        return Pointer(found["version"], *by_version)
+        retired = {int(old): when for old, when in found.get("retired", {}).items()}
+        rejected = {int(old): blamed for old, blamed in found.get("rejected", {}).items()}
+        return Pointer(found["version"], retired, rejected, found.get("rules"))
 
     def kept(self) -> list[int]:
         pointer = self.pointer()
         return sorted([pointer.live, *pointer.retired]) if pointer.live else []
+
+    def builds(self) -> dict[int, int]:
+        """For each kept version, in order, the first version that had the same lists."""
+        builds = {version: version for version in self.kept()}
+        for version in builds:
+            with suppress(DamagedIndexError):
+                builds[version] = self.manifest(version).get("build", version)
+        return builds
+
+    def fallbacks(self, with_rules: bool = False) -> list[int]:
+        """The versions that a rollback may return to, the last to be live first.
+
+        They are one version of each earlier build or, `with_rules`, all earlier versions.
+        """
+        pointer, builds = self.pointer(), self.builds()
+        if pointer.live is None:
+            return []
+        chosen: dict[int, int] = {}
+        for old in sorted(pointer.retired, key=lambda old: (pointer.retired[old], old), reverse=True):
+            is_earlier = (builds[old], old) < (builds[pointer.live], pointer.live if with_rules else 0)
+            if is_earlier and not pointer.rejected.keys() & {old, builds[old]}:
+                chosen.setdefault(old if with_rules else builds[old], old)
+        return list(chosen.values())
 
     def manifest(self, version: int | None = None) -> Manifest:
         """A kept version's manifest; by default the live one's."""
@@ -99,8 +119,8 @@ class IndexStore:
                 )
         return None
 
-    def publish(self, manifest: Manifest) -> int:
-        """Flush a version's data, write its manifest, and only then move the pointer."""
+    def publish(self, manifest: Manifest, rejected: dict[int, str] | None = None) -> int:
+        """Flush a version's data, write its manifest, and only then move the pointer as `point_at` does."""
         check(manifest["data"])
         (self.root / STAGES).write(MARKER, GROUP)  # so that Zarr and xarray can browse the stages
         for path in manifest["stage_paths"]:
@@ -108,11 +128,13 @@ class IndexStore:
             (self.root / path).flush()
         self._mark()
         version = max(self._written(), default=0) + 1
-        records.write_sealed(self.root / VERSIONS, f"{version}.json", manifest | {"version": version, "format": FORMAT})
-        self.point_at(version)
+        numbered = {"build": version} | manifest | {"version": version, "format": FORMAT}
+        records.write_sealed(self.root / VERSIONS, f"{version}.json", numbered)
+        self.point_at(version, rejected)
         return version
 
-    def point_at(self, version: int, rejecting: dict[int, str] | None = None) -> None:
+    def point_at(self, version: int, rejected: dict[int, str] | None = None, rules: int | None = None) -> None:
+        """Make a version live. `rejected`, if given, replaces the pointer's."""
         try:
             old = self.pointer()
         except DamagedIndexError:
@@ -120,8 +142,8 @@ class IndexStore:
         # Where the pointer is lost, any version may still have a reader.
         now = time.time()
         retired = old.retired | {old.live: now} if old.live else dict.fromkeys(self._written(), now)
-        rejected = dict(sorted((old.rejected | (rejecting or {})).items())[-REJECTIONS_KEPT:])
-        self._write_pointer(Pointer(version, retired, rejected))
+        latest = sorted((old.rejected if rejected is None else rejected).items())[-REJECTIONS_KEPT:]
+        self._write_pointer(Pointer(version, retired, dict(latest), rules))
 
     def keep_only(self, retired: list[int]) -> list[str]:
         """Forget the other retired versions, and remove their manifests. Returns the removals that failed."""
@@ -153,7 +175,8 @@ class IndexStore:
             {str(old): value for old, value in others.items() if old != pointer.live}
             for others in (pointer.retired, pointer.rejected)
         )
-        records.write_sealed(self.root, POINTER, {"version": pointer.live, "retired": retired, "rejected": rejected})
+        content = {"version": pointer.live, "retired": retired, "rejected": rejected, "rules": pointer.rules}
+        records.write_sealed(self.root, POINTER, content)
 
 
 def input_hashes(inputs: dict[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
