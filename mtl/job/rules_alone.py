@@ -38,7 +38,7 @@ def publish_rules_despite(error: InputError, config: Config, options: Options) -
     if not outcome:
         return error
     advice = error.advice.removeprefix(f"version {before.version} stays live. ")
-    return InputError(f"{error.cause}; {outcome}", advice)
+    return InputError(f"{error.cause}; {outcome}", advice[:1].lower() + advice[1:])
 
 
 def _publish(held: Held, config: Config, options: Options) -> str:
