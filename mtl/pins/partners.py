@@ -28,7 +28,7 @@ _TOTAL, _SQUARES, _USERS, _CURRENT = range(4)
 
 @dataclass(frozen=True)
 class Partners:
-    """A row for each kind, with up to `PARTNERS` others. A kind is its own partner where boards hold two of its items."""
+    """A row for each kind, with up to `PARTNERS` others. It is its own partner if boards hold it twice."""
 
     kinds: Table  # int32, padded with -1
     values: Table  # float32: PARTNER_VALUES for each partner, in one row
