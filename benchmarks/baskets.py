@@ -43,8 +43,16 @@ class Halves:
         self.given = csr_array((np.ones(starts[-1], np.float32), np.concatenate(self.baskets), starts), held.shape)
 
     def recalls(self, lists: list[Array] | Array) -> Array:
-        pairs = zip(lists, self.wanted, strict=True)
-        return np.array([100 * np.isin(found, wanted).sum() / min(TOP, len(wanted)) for found, wanted in pairs])
+        """Return baskets x 2: recall, and recall without the best-sellers, which is NaN where only those are wanted."""
+        pins = self.boards.sum(axis=0)
+        by_pins = np.argsort(-pins, kind="stable")
+        best_sellers = by_pins[pins[by_pins].cumsum() <= pins.sum() / 3]
+        recalls = np.full((len(self.wanted), 2), np.nan)
+        for row, (found, wanted) in enumerate(zip(lists, self.wanted, strict=True)):
+            for column, counted in enumerate([wanted, np.setdiff1d(wanted, best_sellers)]):
+                if len(counted):
+                    recalls[row, column] = 100 * np.isin(found, counted).sum() / min(TOP, len(counted))
+        return recalls
 
     def recalls_of(self, scores: Array) -> Array:
         scores[self.given.nonzero()] = -np.inf
@@ -90,11 +98,15 @@ def main(folders: tuple[Path, ...], seed: int) -> None:
         collection = Collection.read(folder)
         test = Halves(collection, seed)
         own = ours(collection, test)
-        click.echo(f"{folder.name}, {len(own):,} baskets: mtl {own.mean():.2f}")
-        for name, peer in PEERS.items():
-            best = max(map(test.recalls_of, peer(test)), key=np.mean)
-            error = (own - best).std() / len(own) ** 0.5
-            click.echo(f"  {name} {best.mean():.2f}; mtl's lead {(own - best).mean():+.2f} ± {error:.2f}")
+        peers = {name: list(map(test.recalls_of, peer(test))) for name, peer in PEERS.items()}
+        for column, measure in enumerate(["recall", "recall without best-sellers"]):
+            counts = ~np.isnan(own[:, column])
+            click.echo(f"{folder.name}, {counts.sum():,} baskets, {measure}: mtl {own[counts, column].mean():.2f}")
+            for name, settings in peers.items():
+                best = max((recalls[counts, column] for recalls in settings), key=np.mean)
+                lead = own[counts, column] - best
+                error = lead.std() / len(lead) ** 0.5
+                click.echo(f"  {name} {best.mean():.2f}; mtl's lead {lead.mean():+.2f} ± {error:.2f}")
 
 
 if __name__ == "__main__":

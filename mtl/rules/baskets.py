@@ -70,6 +70,20 @@ def ranked(basket: Array, items: Array, scores: Array, pins: PinSample | None) -
     return items[order], np.maximum(scores[order], 0)
 
 
+def varied(items: Array, scores: Array, kinds: Array, basket_kinds: Array) -> tuple[Array, Array]:
+    """Turn a ranked list into complements: none of the basket's kinds, and one of each other kind before any second.
+
+    `kinds` are those of the `items`. A negative one stands for none.
+    """
+    is_other = (kinds < 0) | ~np.isin(kinds, basket_kinds)
+    items = items[is_other]
+    kinds = kinds[is_other]
+    is_first = kinds < 0
+    is_first[np.unique(kinds, return_index=True)[1]] = True
+    order = np.argsort(~is_first, kind="stable")
+    return items[order], np.minimum.accumulate(scores[is_other][order])
+
+
 def _regression(pins: PinSample, basket: Array, candidates: Array) -> Array:
     """How well the basket predicts each candidate on a board, beside the other candidates.
 
