@@ -9,7 +9,7 @@ from mtl.kernels.select import new_scratch, sort_smallest
 from mtl.model import Array
 from mtl.pins import partners, signals
 from mtl.pins.network import Network, corrections
-from mtl.pins.signals import Description, describe, new_description, take_logs
+from mtl.pins.signals import Description, describe, in_whole_vectors, new_description, take_logs
 from mtl.pins.surroundings import Surroundings
 from mtl.pins.traits import BASE_RATE, RECENT_USERS
 
@@ -44,8 +44,8 @@ def assess(around: Surroundings, first_row: int, last_row: int, network: Network
     for row in range(last_row - first_row):
         count = describe(around, first_row + row, found)
         if trust:
-            take_logs(found.signals, count, logs)
-            corrections(network, logs, count, inner, learned)
+            take_logs(found.signals, in_whole_vectors(count), logs)
+            corrections(network, logs, in_whole_vectors(count), inner, learned)
         for column in range(count):
             prior = found.signals[signals.PRIOR, column]
             if trust:

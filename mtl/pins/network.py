@@ -120,7 +120,14 @@ def corrections(network: Network, logs: Array, count: int, inner: Array, out: Ar
             logs[signal, column] = min(max(logs[signal, column], lowest), highest)
     for unit in range(DIRECT, -1, -1):
         inner[:count] = first[signal_count, unit]
-        for signal in range(signal_count):
+        in_fours = signal_count - signal_count % 4
+        for signal in range(0, in_fours, 4):  # four at a time, so that `inner` is read and written less often
+            a, b, c, d = first[signal, unit], first[signal + 1, unit], first[signal + 2, unit], first[signal + 3, unit]
+            for column in range(count):
+                first_two = a * logs[signal, column] + b * logs[signal + 1, column]
+                last_two = c * logs[signal + 2, column] + d * logs[signal + 3, column]
+                inner[column] += first_two + last_two
+        for signal in range(in_fours, signal_count):
             weight = first[signal, unit]
             for column in range(count):
                 inner[column] += weight * logs[signal, column]

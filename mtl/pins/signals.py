@@ -40,6 +40,7 @@ CONTENT_PRIOR = 0.2  # the odds of the first by content where nothing is learned
 BEST_SELLER_PRIOR = 0.001  # likewise, of the first best-seller of the item's own kind
 UNKNOWN_ATTRIBUTE = 0.5  # how alike two values are if one is missing
 MOST_LIFT = 100
+VECTOR = 32  # candidates that a compiled loop takes at once
 _QUERY_SLOT, _FIRST_SLOT = 1, 2  # slot 0 marks an item that has not been met, and takes what is written for it
 
 
@@ -64,6 +65,7 @@ def new_description(around: Surroundings) -> Description:
     length = around.queries.content.shape[1]
     pooled = around.links.pooled.shape[1]
     width = min(quotas.by_content, length) + min(quotas.by_distance, length) + MATES + pooled + quotas.by_steps
+    width = in_whole_vectors(width)
     slot_count = width + 2 * STEPS * (SECOND_MATES + STEPS) + _FIRST_SLOT + 1
     signal_count = ATTRIBUTES + around.traits.shape[1] - FIRST_ATTRIBUTE
     return Description(
@@ -244,6 +246,12 @@ def _note_kinds(around: Surroundings, row: int, found: Description, count: int) 
         signals[KIND_LIFT, column] = chance / (base_rate + chance / MOST_LIFT + np.float32(1e-30))
     for partner in partners:
         found.partner_places[partner] = 0
+
+
+@inlined_kernel
+def in_whole_vectors(count: int) -> int:
+    """Round a number of candidates up. A loop would spend longer on an odd remainder than on all its vectors."""
+    return -(-count // VECTOR) * VECTOR
 
 
 @inlined_kernel
