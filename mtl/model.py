@@ -1,7 +1,7 @@
 """What stages hand to each other. Field names are part of the stored format."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal, Protocol, get_args
 
@@ -132,6 +132,29 @@ class Catalogue:
 
 
 @dataclass(frozen=True)
+class PinHistory:
+    """The rows of the pins' files, counted for each day that has any, before any window. All are int64."""
+
+    day: Table  # since 1970, ascending. Pins without times are all on day 0
+    pins: Table
+    with_user: Table  # rows that name one
+    with_board: Table
+    weights_vary: bool = False
+
+    @classmethod
+    def of(
+        cls, days: Array, pins: Array, with_user: Array, with_board: Array, weights_vary: bool = False
+    ) -> "PinHistory":
+        """Add up the counts that fall on the same day."""
+        distinct, which = np.unique(days.astype(np.int64), return_inverse=True)
+
+        def by_day(counts: Array) -> Array:
+            return np.bincount(which, counts).astype(np.int64)
+
+        return cls(distinct, by_day(pins), by_day(with_user), by_day(with_board), weights_vary)
+
+
+@dataclass(frozen=True)
 class Pins:
     """Distinct pins, sorted by item, board and user. All int32; `item` is an input row."""
 
@@ -145,6 +168,7 @@ class Pins:
     time: Table | None = None  # float64: seconds since 1970
     owner_lots: Table | None = None  # uint64, for each user, or each board where there are no users: see `lots_of`
     guests: int = 0  # so many of the last users each stand for a board that names no user
+    history: PinHistory | None = field(default=None, compare=False)  # no stage reads it, so none is redone for it
 
 
 @dataclass(frozen=True)

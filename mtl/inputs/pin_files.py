@@ -18,6 +18,7 @@ from mtl.inputs.clues import Clues
 from mtl.inputs.files import File
 from mtl.inputs.ids import first_true
 from mtl.inputs.numbers import decimal_mark, parse_numbers, telling_mark
+from mtl.inputs.pin_history import Tally, tally
 from mtl.inputs.records import Records, RoleReader, cleaned
 from mtl.inputs.roles import PIN_COLUMNS
 from mtl.inputs.sources import Location
@@ -42,6 +43,7 @@ class Read:
     pieces: list[Piece] = field(default_factory=list)
     samples: list[pa.Table] = field(default_factory=list)
     periods: list[Periods] = field(default_factory=list)
+    tallies: list[Tally] = field(default_factory=list)
     lacks_time: bool = False
     bad_time: tuple[int, str] | None = None
     doubt: InputError | None = None
@@ -77,6 +79,7 @@ def _read(exchange: Exchange, period: float, files: TableFiles, clues: Clues) ->
         table = pa.concat_tables(held, promote_options="default")
         read.pieces.append(exchange.keep(table))
         read.samples.append(exchange.sample(table))
+        read.tallies.append(tally(table, _is_named(table, "user"), _is_named(table, "board")))
         if "time" in table.column_names and not (read.lacks_time or read.bad_time):
             read.periods.append(Periods.of(table["time"].to_numpy(), table["row"].to_numpy(), period))
         held.clear()
@@ -93,6 +96,12 @@ def _read(exchange: Exchange, period: float, files: TableFiles, clues: Clues) ->
     if held:
         keep()
     return read
+
+
+def _is_named(piece: pa.Table, role: str) -> Array:
+    """Where the files have only one of the two columns, a piece holds it as `board`."""
+    names = piece[role if role in piece.column_names else "board"]
+    return pc.less(names, pa.scalar(UNNAMED, NAME)).fill_null(False).to_numpy()
 
 
 def _checked(name: str, records: Records, first: int, read: Read) -> pa.Table:

@@ -21,6 +21,7 @@ from mtl.inputs.catalogue import row_numbers
 from mtl.inputs.ids import check_matched, find
 from mtl.inputs.owners import Numbering, number_boards, number_users
 from mtl.inputs.pin_files import Read, pin_files, read_files
+from mtl.inputs.pin_history import joined
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.spread import Spread
 from mtl.inputs.table_files import TableFiles
@@ -96,7 +97,8 @@ def ingest_pins(
     owners = users or boards
     tables = _stored(work, pieces, counts, schemas[0])
     tables |= _stored(work, owners.lots, owners.counts, pa.schema({"owner_lots": pa.uint64()}))
-    fields: dict[str, Any] = {"user": None} | tables
+    history = joined([one for read in reads for one in read.tallies], ageing.newest, files.roles)
+    fields: dict[str, Any] = {"user": None, "history": history} | tables
     guests = len(users) - users.named if users and has_users else 0
     return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown, guests=guests)
 

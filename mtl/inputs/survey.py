@@ -6,7 +6,6 @@ from mtl.inputs.formats import decompressed
 from mtl.inputs.items import roles_in
 from mtl.inputs.matching import pair_files
 from mtl.inputs.pin_files import pin_files
-from mtl.inputs.roles import check_none_named
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.tables import open_table
 
@@ -15,8 +14,6 @@ SAMPLE_FILES, SAMPLE_BYTES = 8, 1 << 22
 
 def check_tables(given: Input) -> None:
     """Refuse any file of items, pairs or pins that lacks a column."""
-    if not given.items:
-        check_none_named(given.columns, "input.items is not set")
     for file in locate(given.items, "input.items").data_files if given.items else ():
         roles_in(file, given.columns)
     pairs = {"input.blocked": given.blocked, "input.featured": given.featured}

@@ -12,6 +12,7 @@ from mtl.embedding.fit import wants_side
 from mtl.errors import InputError
 from mtl.inputs.collection import descriptor_shapes
 from mtl.inputs.lazy import tabular
+from mtl.inputs.roles import check_none_named
 from mtl.inputs.sources import locate
 from mtl.job.holding import check_outputs
 from mtl.runtime.budget import machine_bytes, on_threads, worker_budget
@@ -83,7 +84,9 @@ class Plan:
 def dry_run(config: Config) -> dict[str, Any]:
     """What `mtl run --dry-run` shows. It starts no cluster and writes nothing."""
     plan, given = make_plan(config), config.input
-    if given.items or given.pins or given.blocked:
+    if not given.items:
+        check_none_named(given.columns, "input.items is not set")
+    if given.items or given.pins or given.blocked or given.featured:
         tabular.check_tables(given)
     budget = worker_budget(config.cluster, plan.items)
     check_outputs(config)

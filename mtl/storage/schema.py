@@ -48,6 +48,7 @@ PINS = {
     "unknown": int,
     "owner_lots": "uint64",
     "guests": int,
+    "history": {**dict.fromkeys(("day", "pins", "with_user", "with_board"), "int64"), "weights_vary": bool},
 }
 PROJECTION = {
     "metric": str,

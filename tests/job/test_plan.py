@@ -48,6 +48,8 @@ def test_the_columns_of_every_file_are_checked(plan, tmp_path):
         ({"pins": "1.csv", "window_days": 9}, "has no column 'time'"),
         ({"items": "1.csv"}, "has no column 'id'"),
         ({"blocked": "1.csv"}, "has no column 'neighbor'"),
+        ({"featured": "1.csv"}, "has no column 'neighbor'"),
+        ({"columns": {"category": "kind"}}, "input.items is not set"),
     ]:
         with pytest.raises(InputError, match=message):
             plan(**given)

@@ -52,6 +52,8 @@ def record(new: Index, live: Index | None, runner: Runner, allow_shrink: bool) -
     """Return what a new version's manifest keeps for monitoring, and for the next run's check."""
     recorded: Manifest = served.figures(new, runner) | {"changed": [], "top_ten_change": None}
     recorded["high_water"] = levels.high_water(new, None if allow_shrink else live)
+    with suppress(DamagedIndexError):
+        recorded["high_water"] |= pins.high_water(new, None if allow_shrink else live, runner)
     if live is not None:
         recorded["changed"] = changed_inputs_and_settings(live, new)
         with suppress(DamagedIndexError):

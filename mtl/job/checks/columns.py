@@ -36,8 +36,8 @@ def judge(comparison: Comparison) -> Iterator[Finding]:
 
 def _judge_roles(comparison: Comparison) -> Iterator[Finding]:
     for role, field in (CODED | TEXTS).items():
-        old = getattr(comparison.live.catalogue, field)
-        new = getattr(comparison.today.catalogue, field)
+        old = getattr(comparison.old, field)
+        new = getattr(comparison.new, field)
         if comparison.is_unchanged(old, new) or (old is None and new is None):
             continue
         name = getattr(comparison.config.input.columns, role)
@@ -69,8 +69,8 @@ def _is_still_named(comparison: Comparison, name: str | None, is_same_column: bo
 
 
 def _judge_attributes(comparison: Comparison) -> Iterator[Finding]:
-    old = comparison.live.catalogue.attributes
-    new = comparison.today.catalogue.attributes
+    old = comparison.old.attributes
+    new = comparison.new.attributes
     if old is None or comparison.is_unchanged(old, new):
         return
     for name in comparison.config.input.columns.attributes:

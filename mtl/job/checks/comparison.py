@@ -1,6 +1,5 @@
 """Today's inputs beside the live version's, matched by id."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,26 +24,24 @@ class Shared(NamedTuple):
     new: Array
 
 
-@dataclass
-class Comparison:
-    """What each judge is given."""
+class Matching:
+    """The items of two catalogues, matched by id."""
 
-    live: Index
-    today: Collection
-    config: Config
-    runner: Runner
+    def __init__(self, old: Catalogue, new: Catalogue) -> None:
+        self.old = old
+        self.new = new
 
     @cached_property
     def same_ids(self) -> bool:
-        return is_same(self.live.catalogue.ids, self.today.catalogue.ids)
+        return is_same(self.old.ids, self.new.ids)
 
     @cached_property
     def shared(self) -> Shared:
         if self.same_ids:
-            rows = np.arange(len(self.live))
+            rows = np.arange(len(self.old.ids))
             return Shared(rows, rows)
-        old_hashes = _id_hashes(self.live.catalogue)
-        new_hashes = _id_hashes(self.today.catalogue)
+        old_hashes = _id_hashes(self.old)
+        new_hashes = _id_hashes(self.new)
         _, old_rows, new_rows = np.intersect1d(old_hashes, new_hashes, assume_unique=True, return_indices=True)
         order = np.argsort(old_rows)
         return Shared(old_rows[order], new_rows[order])
@@ -52,7 +49,7 @@ class Comparison:
     @cached_property
     def draws(self) -> Array:
         """A random uint64 for each shared item. It follows the id, so that the order of rows decides no sample."""
-        return mixed(_id_hashes(self.today.catalogue)[self.shared.new], 0)
+        return mixed(_id_hashes(self.new)[self.shared.new], 0)
 
     def sample(self, size: int) -> Array:
         """Return the places in `shared` of at most so many items, drawn at random."""
@@ -67,7 +64,18 @@ class Comparison:
 
     def such_as(self, places: Array) -> str:
         """Name the first few of some places in `shared`."""
-        return such_as(self.today.catalogue, self.shared.new[places[:EXAMPLES]])
+        return such_as(self.new, self.shared.new[places[:EXAMPLES]])
+
+
+class Comparison(Matching):
+    """What each judge is given."""
+
+    def __init__(self, live: Index, today: Collection, config: Config, runner: Runner) -> None:
+        super().__init__(live.catalogue, today.catalogue)
+        self.live = live
+        self.today = today
+        self.config = config
+        self.runner = runner
 
     def finding(self, key: str, cause: str, flag: Flag, doubts_rules: bool = False, number: int = 0) -> Finding:
         """Return a finding about one input. `number` tells several files under one key apart."""

@@ -71,9 +71,8 @@ def _pool(comparison: Comparison) -> Pool:
     """In a large collection, a random sample alone would hold no near pairs, so the live lists add to it."""
     live = comparison.live
     shared = comparison.shared
-    widest = max(
-        (row_bytes(one.values) for one in (*live.spaces, *comparison.today.spaces) if one.has_features), default=1
-    )
+    spaces = (*live.spaces, *comparison.today.spaces)
+    widest = max((row_bytes(space.values) for space in spaces if space.has_features), default=1)
     probes = comparison.sample(min(PROBES, max(FEW_ITEMS, POOL_BYTES // (widest * (1 + NEAREST)))))
     initial = live.view(live.built.ranking.initial.neighbors, holds_positions=True)
     nearest_rows = initial[shared.old[probes], : 1 + NEAREST]
@@ -102,8 +101,8 @@ def _lost_neighbours(comparison: Comparison, pool: Pool, old: Space, new: Space)
         return ""
     worst = np.argsort(-is_lost.sum(axis=1), kind="stable")
     return (
-        f"{is_lost.sum() / is_pair.sum():.0%} of the items' nearest neighbours are now far from them, as when rows no "
-        f"longer match their ids or two models are mixed; it shows in items{comparison.such_as(pool.places[worst])[1:]}"
+        f"{is_lost.sum() / is_pair.sum():.0%} of the pairs of nearest neighbours are now far apart, as when rows no "
+        f"longer match their ids or two models are mixed. Items lost theirs{comparison.such_as(pool.places[worst])}"
     )
 
 

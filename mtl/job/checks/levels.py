@@ -16,7 +16,8 @@ from mtl.job.checks.finding import ALLOW_CHANGE, ALLOW_SHRINK, Finding
 from mtl.model import Catalogue
 
 LEAST_OF_PEAK = 2 / 3
-LEAST_OF_LIVE = 0.85  # of the items. Each one that is lost costs its own list, and a place in other lists
+LEAST_OF_LIVE = 3 / 4  # of the items, in one run
+MOST_CUT = 0.08  # of the items, from the end of the file. A lost item costs its own list, and its places in others
 LEAST_SHARED = 1 / 2
 FEW = 30  # so few pairs or cells are kept by hand, and may all go at once
 RULES = ("eligible", "blocked", "group", "scope")
@@ -46,9 +47,9 @@ def judge(comparison: Comparison) -> Iterator[Finding]:
     if findings := list(_judge_ids(comparison, peaks["items"])):
         yield from findings
         return  # the other levels follow from it
-    if is_same(comparison.live.catalogue, comparison.today.catalogue):
+    if is_same(comparison.old, comparison.new):
         return
-    levels = levels_of(comparison.today.catalogue)
+    levels = levels_of(comparison.new)
     if "blocked" in comparison.today.sources:
         levels.setdefault("blocked", 0)
     for name, level in levels.items():
@@ -69,7 +70,7 @@ def _judge_ids(comparison: Comparison, peak: int) -> Iterator[Finding]:
     if comparison.same_ids:
         return
     live = comparison.live
-    count = len(comparison.today.catalogue.ids)
+    count = len(comparison.new.ids)
     key = next(iter(comparison.today.sources))  # the items, or else the first descriptor
     gone = np.delete(np.arange(len(live)), comparison.shared.old)
     examples = f"{len(gone):,} ids are gone{such_as(live.catalogue, gone)}"
@@ -77,16 +78,27 @@ def _judge_ids(comparison: Comparison, peak: int) -> Iterator[Finding]:
         before = peak if count < LEAST_OF_PEAK * peak else len(live)
         cause = f"gives {count:,} items, down from {before:,}: {examples}"
         yield comparison.finding(key, cause, ALLOW_SHRINK, doubts_rules=True)
+    elif len(gone) > MOST_CUT * len(live) and _is_cut_short(comparison):
+        cause = f"is cut short, and gives {count:,} items: {examples}"
+        yield comparison.finding(key, cause, ALLOW_SHRINK, doubts_rules=True)
     if len(comparison.shared.old) < LEAST_SHARED * min(count, len(live)):
         cause = f"has other ids than the live version: {examples}"
         yield comparison.finding(key, cause, ALLOW_CHANGE, doubts_rules=True)
 
 
+def _is_cut_short(comparison: Comparison) -> bool:
+    """Items retire from anywhere in a file. A cut takes the last rows, and leaves none after them."""
+    shared = comparison.shared
+    if not len(shared.old) or shared.new[-1] != len(comparison.new.ids) - 1:
+        return False
+    return bool(len(comparison.old.ids) - 1 - shared.old[-1] > MOST_CUT * len(comparison.old.ids))
+
+
 def _collapse(comparison: Comparison, name: str, level: int, peak: int) -> Finding:
     words = {"eligible": "eligible items", "blocked": "blocked pairs"}.get(name, f"items with a {name}")
     cause = f"gives {level:,} {words}, down from {peak:,}"
-    old = comparison.live.catalogue.eligible
-    new = comparison.today.catalogue.eligible
+    old = comparison.old.eligible
+    new = comparison.new.eligible
     if name == "eligible" and old is not None and new is not None:
         withdrawn = old[:][comparison.shared.old] & ~new[:][comparison.shared.new]
         cause += f": {withdrawn.sum():,} are newly hidden{comparison.such_as(np.flatnonzero(withdrawn))}"

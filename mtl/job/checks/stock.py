@@ -14,8 +14,8 @@ FEW = 30
 
 
 def judge(comparison: Comparison) -> Iterator[Finding]:
-    old = comparison.live.catalogue
-    new = comparison.today.catalogue
+    old = comparison.old
+    new = comparison.new
     name = comparison.config.input.columns.eligible
 
     def finding(cause: str, flag: Flag = ALLOW_SHRINK) -> Finding:
