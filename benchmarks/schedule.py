@@ -131,6 +131,11 @@ def scramble_newest_pins(day: Inputs, share: float) -> Inputs:
     return _scramble(day, _last(len(day.pins), share))
 
 
+def scramble_last_week(day: Inputs, share: float) -> Inputs:
+    in_week = day.pins["time"] > day.pins["time"].max().ceil("D") - WEEK
+    return scramble_newest_pins(day, share * in_week.mean())
+
+
 def blank_stock(day: Inputs, share: float) -> Inputs:
     eligible = day.items["eligible"].mask(_last(len(day.items), share), "")
     return replace(day, items=day.items.assign(eligible=eligible))
@@ -158,6 +163,7 @@ ACCIDENTS: dict[str, Callable[[Inputs, float], Inputs]] = {
     "features of another model": use_new_model,
     "pins scrambled, anywhere": scramble_any_pins,
     "pins scrambled, the newest": scramble_newest_pins,
+    "pins scrambled, of the last week": scramble_last_week,
     "stock blank": blank_stock,
     "users blank": blank_users,
     "catalogue cut short": cut_catalogue,
@@ -185,7 +191,7 @@ def recall(output: Path, items: pd.DataFrame, later_pins: pd.DataFrame) -> float
 
 
 def try_accidents(name: str, shop: Inputs, live_day: pd.Timestamp, day: pd.Timestamp) -> bool:
-    """Print what each accident does to a run with the default ranking, and say whether all that went live were cheap."""
+    """Print what each accident does to the default ranking, and say whether all that went live were cheap."""
     settings = {"neighbors": {"metric": "cosine"}}
     honest = shop.on(day)
     later_pins = shop.pins[shop.pins["time"].between(day, day + 2 * WEEK)]

@@ -15,6 +15,7 @@ from mtl.inputs.lazy import tabular
 from mtl.inputs.roles import check_none_named
 from mtl.inputs.sources import locate
 from mtl.job.holding import check_outputs
+from mtl.pins.shelves import SHELVES
 from mtl.runtime.budget import machine_bytes, on_threads, worker_budget
 from mtl.runtime.memory import PROCESS_BYTES, Budget
 from mtl.runtime.workspace import block_rows
@@ -104,6 +105,7 @@ def make_plan(config: Config) -> Plan:
     exact = all(is_exact(rows, width, config.neighbors.search) for rows, width, _ in features)
     pins = tabular.count_rows(locate(given.pins, "input.pins")) if given.pins else 0
     ingest_blocks = sum(-(-rows // block_rows(rows, width * dtype.itemsize)) for rows, width, dtype in shapes)
+    runs = _runs(config)
 
     stages = [
         Stage("items", 1, 30 * count, on_client=ITEM_BYTES * count),
@@ -111,7 +113,7 @@ def make_plan(config: Config) -> Plan:
     ]
     if given.pins:
         stages.append(Stage("pins", -(-pins // 10**6), 8 * pins, scratch=READ_BYTES * pins))
-    if config.embed.method == "auto" and given.pins and features:
+    if _may_project(config):
         # The projection is used only if held-out pins gain from it.
         embedded = sum(4 * rows * min(width, max(DIMENSIONS, width // 3), REDUCED) for rows, width, _ in features)
         stages += [
@@ -137,25 +139,35 @@ def make_plan(config: Config) -> Plan:
     stages.append(Stage("rerank", blocks, lists, on_worker=tree, scratch=walks))
     if blends := bool(given.pins and config.rerank.uses_pins):
         scratch = MATE_BYTES * count + (LAID_BYTES + DELIVERED_BYTES) * pins
-        stages.append(Stage("blend", blocks, lists + 150 * count, ITEM_BYTES * count, scratch=scratch))
+        stages.append(Stage("kinds", blocks, 8 * count, on_client=ITEM_BYTES * count))
+        # A blend stores the lists of each shelf that it serves.
+        blended = len(config.rerank.shelves) * (lists + 150 * count) // runs["blend"]
+        stages.append(Stage("blend", blocks, blended, ITEM_BYTES * count, scratch=scratch))
         stages += [Stage("baskets", 1, 12 * pins)] * (config.rerank.shelves != ("similar",))
     if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
         stages += [Stage("boards", 1, 10 * pins, scratch=LAID_BYTES * pins)] * blends
         stages.append(Stage("rules", blocks, 160 * count, on_worker=ITEM_BYTES * count, scratch=feature_bytes))
-    runs = _runs(config)
     stages = [stage.times(runs.get(stage.name, 1)) for stage in stages]
     return Plan(count, pins, "exact" if exact else "approximate", stages)
 
 
+def _may_project(config: Config) -> bool:
+    """Whether the default projection is tried."""
+    is_wanted = any(SHELVES[name].is_projected for name in config.rerank.shelves)
+    return config.embed.method == "auto" and bool(config.input.pins and config.input.features) and is_wanted
+
+
 def _runs(config: Config) -> dict[str, int]:
     """How often each stage runs that the shelves cannot all share. Without pins, all have the same lists."""
-    shelves, given = config.rerank.shelves, config.input
+    shelves = [SHELVES[name] for name in config.rerank.shelves]
     # The default projection serves only some shelves, so the others need a search of their own.
-    may_project = config.embed.method == "auto" and bool(given.pins and given.features)
-    searches = min(len(shelves), 2) if may_project else 1
-    rankings = len(shelves) if given.pins and config.rerank.uses_pins else searches
-    by_content = ("neighbors", "fuse", "graph", "components", "rerank", "boards")
-    return dict.fromkeys(by_content, searches) | dict.fromkeys(("blend", "rules"), rankings)
+    may_project = _may_project(config)
+    searches = len({may_project and shelf.is_projected for shelf in shelves})
+    # Shelves that also learn from the same boards share a blend.
+    blends = len({(may_project and shelf.is_projected, shelf.learns_within_kinds) for shelf in shelves})
+    rankings = len(shelves) if config.input.pins and config.rerank.uses_pins else searches
+    by_content = ("neighbors", "fuse", "graph", "components", "rerank", "kinds")
+    return dict.fromkeys(by_content, searches) | {"blend": blends, "boards": blends, "rules": rankings}
 
 
 def _refuse(stage: Stage, needed: int, available: int, where: str, advice: str) -> None:

@@ -1,7 +1,7 @@
 """Whether today's boards agree with what the live version's pins taught.
 
 A board that the live pins hold as it is says nothing new, and is set aside. Each pair on the other boards is put into a
-class, by how often the live pins have it and by how far that exceeds what popularity explains. The counts of the classes
+class, by how often the live pins have it and by how far that exceeds what popularity explains. The classes' counts
 are then fitted as a mixture of three known sources:
 
 - repeated: live pairs seen again, on a board that has gained or lost an item;

@@ -6,11 +6,11 @@ from functools import cache, partial
 import numpy as np
 
 from mtl.index import Index
+from mtl.job.checks.agreement import noise_in
 from mtl.job.checks.comparison import Comparison, Matching, is_same
 from mtl.job.checks.finding import ALLOW_CHANGE, ALLOW_SHRINK, Finding
 from mtl.job.checks.history import Account, Days, account, days_of
 from mtl.job.checks.levels import LEAST_OF_PEAK
-from mtl.job.checks.agreement import noise_in
 from mtl.job.checks.pairs import PairSample
 from mtl.job.checks.variety import FEW, lost_variety
 from mtl.model import Array, Pins, Table
