@@ -15,8 +15,8 @@ from mtl.cli.console import json_option, megabytes, print_json, print_table, pro
 @click.option("--workers", type=int, metavar="N", help="Use N local worker processes instead of threads.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option("--refresh", is_flag=True, help="Keep the learned projection while it still fits.")
-@click.option("--allow-shrink", is_flag=True, help="Publish even if a third of what is served, or a column, is gone.")
-@click.option("--allow-change", is_flag=True, help="Publish even if nearly all lists changed, or were rolled back.")
+@click.option("--allow-shrink", is_flag=True, help="Publish even if much of an input, or a column, is gone.")
+@click.option("--allow-change", is_flag=True, help="Publish even if an input looks scrambled, or was rolled back.")
 @click.option("--dry-run", is_flag=True, help="Show the stages, their blocks, memory and disk, and stop.")
 @json_option
 def run(

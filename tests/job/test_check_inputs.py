@@ -293,5 +293,5 @@ def test_live_versions_of_older_formats_are_judged(tmp_path, number):
     config = load(tmp_path / "config.toml")
     assert findings(live, config) == []
     np.save(tmp_path / "a.npy", slipped(np.load(tmp_path / "a.npy"), 1))
-    pd.read_csv(tmp_path / "pins.csv")[:300].to_csv(tmp_path / "pins.csv", index=False)
+    pd.read_csv(tmp_path / "pins.csv")[:50].to_csv(tmp_path / "pins.csv", index=False)
     assert {finding.input for finding in findings(live, config)} == {"features", "pins"}
