@@ -222,12 +222,12 @@ def try_accidents(name: str, shop: Inputs, live_day: pd.Timestamp, day: pd.Times
 def gift_shop_replays(shop: Inputs) -> bool:
     first, last = shop.pins["time"].agg(["min", "max"]).dt.normalize()
     weeks = pd.date_range(first + WEEK, last, freq=WEEK)
-    days = pd.date_range(first + WEEK, last, freq=DAY)
+    days = pd.date_range(first + 2 * WEEK, periods=5 * 7, freq=DAY)  # the shop is shut for eleven of these
     return all(
         [
             replay("gift shop, weekly", shop, weeks),
             replay("gift shop, weekly, exporting only the window", shop, weeks, rolling=True),
-            replay("gift shop, daily, exporting only the window", shop, days, rolling=True),
+            replay("gift shop, daily over Christmas, exporting only the window", shop, days, rolling=True),
         ]
     )
 

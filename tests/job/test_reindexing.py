@@ -162,7 +162,7 @@ def test_a_half_copied_items_file_is_noticed_where_features_carry_ids(shop):
     config["input"]["features"] = str(shop.folder / "features.npz")
     mtl.run(config)
     shop.write_items(slice(100))
-    with pytest.raises(mtl.InputError, match=r"items\.csv: gives 100 item rows"):
+    with pytest.raises(mtl.InputError, match=r"items\.csv: gives 100 items with a label"):
         mtl.run(config)
 
 
