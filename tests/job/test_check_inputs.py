@@ -178,7 +178,7 @@ BAD_PINS = {
         scrambled(PINS, "item", 1 / 3),
         scrambled(PINS.sample(frac=1, random_state=0), "item", 1 / 3),
         PINS.assign(item=PINS["item"].map(dict(zip(IDS, np.roll(IDS, 1), strict=True)))),
-        pd.concat([PINS, scrambled(days(20, 30), "item", 1)]),
+        pd.concat([PINS, scrambled(days(20, 22), "item", 1)]),
     ],
     "lacks|down from": [PINS[:3200], PINS[1600:], PINS.sample(frac=0.7, random_state=0), days(12, 21), PINS[:0]],
     "ends on": [days(0, 18)],

@@ -26,7 +26,7 @@ GROUPS = 64  # of boards, which are resampled
 DRAWS = 100
 FEW_BOARDS = 100  # fewer may all be a few customers' orders
 LEAST_REPEATED = 0.2  # a smaller share cannot be told from fresh pairs that happen to have been seen before
-MOST_OF_ALL = 0.15  # of all pairs, that only chance explains
+MOST_BY_CHANCE = 0.15  # of the pairs on new boards, however few: the ranking leans on the newest pins
 MOST_OF_NEW = 0.75  # and of those that are not repeated. A new season brings some strange pairs
 MOST_UNSEEN = 0.3  # of all pairs, beyond the share that is on live boards without a twin
 CLEAR = 3  # standard errors by which fresh pairs must have more lift than chance ones
@@ -36,7 +36,7 @@ LEAST_SURE = 0.95  # of the draws
 class Noise(NamedTuple):
     """Pairs that only chance explains."""
 
-    share: float  # of all of today's
+    share: float  # of those on today's new boards
     anchors: Array  # the items that show it best come first
 
 
@@ -66,7 +66,7 @@ def noise_in(sample: PairSample) -> Noise | None:
     pin_counts = sample.old_pins
     known = sample.new.only((pin_counts[sample.new.anchor] > 0) & (pin_counts[sample.new.other] > 0))
     today = known.only(~np.isin(known.content, old.content))
-    if _are_few(old) or _are_few(today):
+    if min(_board_count(old), _board_count(today)) < FEW_BOARDS:
         return None
     lessons = Lessons(old, len(pin_counts))
     is_unique = ~_has_twin(old)
@@ -76,16 +76,15 @@ def noise_in(sample: PairSample) -> Noise | None:
     # Where nearly all live boards have a twin, few can stand in. But then few of today's pairs should be unseen.
     surplus = unseen.sum() / known.weight.sum() - old.weight[is_unique].sum() / old.weight.sum()
     if surplus > MOST_UNSEEN:
-        return Noise(float(surplus), strangest)
+        return Noise(float(unseen.sum() / today.weight.sum()), strangest)
 
     # The stand-ins meet the same conditions as today's pairs, once their own board is left out.
     stand_ins = old.only((pin_counts[old.anchor] > 1) & (pin_counts[old.other] > 1) & is_unique)
-    if _are_few(stand_ins):
+    if _board_count(stand_ins) < FEW_BOARDS:
         return None
     of_repeated, _, of_chance = _mixtures(lessons, old, stand_ins, today, pin_counts).T
-    shares = of_chance * today.weight.sum() / known.weight.sum()
-    is_noise = (shares > MOST_OF_ALL) & (of_chance > MOST_OF_NEW * (1 - of_repeated))
-    return Noise(float(shares.mean()), strangest) if is_noise.mean() >= LEAST_SURE else None
+    is_noise = (of_chance > MOST_BY_CHANCE) & (of_chance > MOST_OF_NEW * (1 - of_repeated))
+    return Noise(float(of_chance.mean()), strangest) if is_noise.mean() >= LEAST_SURE else None
 
 
 def _mixtures(lessons: Lessons, old: Pairs, stand_ins: Pairs, today: Pairs, pin_counts: Array) -> Array:
@@ -100,14 +99,18 @@ def _mixtures(lessons: Lessons, old: Pairs, stand_ins: Pairs, today: Pairs, pin_
     chance = _shares(today_draws, shuffled, lessons.classes(shuffled), shuffled.weight)
 
     lift_of_class = np.arange(CLASSES) % (len(LIFT_EDGES) + 1)
-    taught = (fresh - chance) @ lift_of_class
-    if taught.mean() <= CLEAR * taught.std():
+    fresh_lifts = fresh @ lift_of_class
+    chance_lifts = chance @ lift_of_class
+    # Where today has fewer boards than stand in for them, it would show the same lesson less clearly.
+    fresh_variance = fresh_lifts.var() * max(1, _board_count(stand_ins) / _board_count(today))
+    error = np.sqrt(fresh_variance + chance_lifts.var())
+    if fresh_lifts.mean() - chance_lifts.mean() <= CLEAR * error:
         return np.zeros((DRAWS, 3))
     return np.array(list(map(_fit, observed, repeated, fresh, chance)))
 
 
-def _are_few(pairs: Pairs) -> bool:
-    return len(np.unique(pairs.board)) < FEW_BOARDS
+def _board_count(pairs: Pairs) -> int:
+    return len(np.unique(pairs.board))
 
 
 def _has_twin(pairs: Pairs) -> Array:

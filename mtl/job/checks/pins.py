@@ -49,7 +49,7 @@ def judge(comparison: Comparison) -> Iterator[Finding]:
         return
     if noise := noise_in(sample()):
         cause = (
-            f"{noise.share:.0%} of the pairs on its boards fit the live version's pins no better than chance, "
+            f"{noise.share:.0%} of the pairs on its new boards fit the live pins no better than chance, "
             f"as when a column is sorted alone. Items are in strange company{comparison.such_as(noise.anchors)}"
         )
         yield comparison.finding("pins", cause, ALLOW_CHANGE)
