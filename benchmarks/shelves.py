@@ -72,8 +72,9 @@ class Judge:
     def __init__(self, shop: Shop) -> None:
         ids = Texts.of(shop.items["id"])
         self.lots = lots_of(ids)
-        known, held = (read_pins(locate(pins.drop(columns="row"), "pins"), ids) for pins in (shop.known, shop.held))
-        exam = Exam("latest", "", draw_queries(shop.held), known, made_new=np.zeros(len(ids), bool), held=held)
+        periods = (shop.known, pd.concat([shop.known, shop.held]))  # a switch needs the user's earlier pins too
+        known, given = (read_pins(locate(pins.drop(columns="row"), "pins"), ids) for pins in periods)
+        exam = Exam("given", "", draw_queries(shop.held), known, made_new=np.zeros(len(ids), bool), held=given)
         self.pin_counts = pin_counts(known, len(ids))
         self.held_out = HeldOutMeasures(exam, shop.kinds, self.lots, SEED)
         self.make_up = MakeUpMeasures(known, shop.kinds, self.lots, SEED)

@@ -166,7 +166,7 @@ class Pins:
     unknown: int = 0  # pins left out because their item is not in the collection
     weight: Table | None = None  # float32, above 0, fading included
     time: Table | None = None  # float64: seconds since 1970
-    owner_lots: Table | None = None  # uint64, for each user, or each board where there are no users: see `lots_of`
+    owner_lots: Table | None = None  # uint64, for each user, or else each board: a hash of its pins, not its name
     guests: int = 0  # so many of the last users each stand for a board that names no user
     history: PinHistory | None = field(default=None, compare=False)  # no stage reads it, so none is redone for it
 

@@ -34,10 +34,13 @@ def draw_switches(exam: Exam, kinds: Array, lots: Array, seed: int) -> Switches 
         return None
     if any(pins.user is None or pins.owner_lots is None for pins in (known, held)):
         return None
+    is_later = held.time[:] > known.time[:].max()
     # An item that lost its pins may be the very one that the user had last, which would pass for a switch.
-    is_later = (held.time[:] > known.time[:].max()) & ~exam.made_new[held.item[:]]
-    before = _history(known, np.ones(len(known.item), bool), kinds, lots)
-    after = _history(held, is_later, kinds, lots)
+    after = _history(held, is_later & ~exam.made_new[held.item[:]], kinds, lots)
+    if exam.held_out == "given":  # an index keeps no names, so only the file itself can tell its users' past
+        before = _history(held, ~is_later, kinds, lots)
+    else:
+        before = _history(known, np.ones(len(known.item), bool), kinds, lots)
 
     # Each key is found at its first place, so the known pins are searched from the latest back.
     keys, last_places, following_places = np.intersect1d(before.keys[::-1], after.keys, return_indices=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtl.embedding.side import board_matrix
-from mtl.evaluation.holdout import draws, owners_of
+from mtl.evaluation.holdout import draws
 from mtl.model import Array, Pins
 
 MAX_BOARDS, MAX_BOARDS_TRIED, QUERIES_PER_BOARD = 2_000, 50_000, 10
@@ -28,73 +28,44 @@ def draw_trials(pins: Pins, lots: Array, seed: int, seen: Pins | None = None) ->
 
 
 def _trials(pins: Pins, lots: Array, seed: int, seen: Pins | None) -> Iterator[Trial]:
-    boards, repeats = _boards(pins, len(lots)), np.zeros(len(pins.item), bool)
+    boards = _boards(pins, len(lots))
+    is_useful = np.diff(boards.indptr) > 1
     doubtful = np.zeros(pins.boards, bool)
     if seen is not None:
-        repeats = _repeated_by_name(pins, seen, lots)
-        doubtful = _names_cannot_tell(pins, repeats, seen, lots)
+        contents = boards @ lots
+        old_contents = _contents(_boards(seen, len(lots)), lots)
+        doubtful = _may_be_old(pins, contents, seen, old_contents)
         # Whole copies go at once; one by one, each would cost as much as its items have pins.
-        is_copy = doubtful & np.isin(boards @ lots, _contents(_boards(seen, len(lots)), lots))
-        repeats |= is_copy[pins.board[:]]
+        is_useful &= ~(doubtful & np.isin(contents, old_contents))
         old = board_matrix(seen, len(lots))
         old_sizes = np.bincount(old.indices)
-    repeated = _boards(pins, len(lots), repeats)
     drawn = draws(np.arange(pins.boards), "boards", seed)
-    useful = np.flatnonzero(np.diff(boards.indptr) > np.maximum(np.diff(repeated.indptr), 1))
+    useful = np.flatnonzero(is_useful)
     for board in useful[np.argsort(drawn[useful])][:MAX_BOARDS_TRIED]:
         members = _row(boards, board)
-        fresh = ~np.isin(members, _row(repeated, board))
-        if doubtful[board]:
-            fresh &= ~_repeated_by_items(old[members], old_sizes)
+        fresh = ~_repeated_by_items(old[members], old_sizes) if doubtful[board] else np.ones(len(members), bool)
         if fresh.any():
             order = np.argsort(draws(lots[members[fresh]] ^ drawn[board], "queries", seed))
             yield Trial(members, members[fresh][order[:QUERIES_PER_BOARD]])
 
 
-def _boards(pins: Pins, count: int, chosen: Array | slice = slice(None)) -> csr_array:
+def _boards(pins: Pins, count: int) -> csr_array:
     """A row of items for each board."""
-    board, item = pins.board[:][chosen], pins.item[:][chosen]
-    return csr_array((np.ones(len(item), bool), (board, item)), (pins.boards, count))
+    return csr_array((np.ones(len(pins.item), bool), (pins.board[:], pins.item[:])), (pins.boards, count))
 
 
 def _row(matrix: csr_array, row: int) -> Array:
     return matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
 
 
-def _same_kind_of_owner(pins: Pins, seen: Pins) -> bool:
-    return pins.owner_lots is not None and seen.owner_lots is not None and (pins.user is None) == (seen.user is None)
-
-
-def _repeated_by_name(pins: Pins, seen: Pins, lots: Array) -> Array:
-    """The pins whose owner had pinned that item before, unless times show that this is another occasion."""
-    if not _same_kind_of_owner(pins, seen):
-        return np.zeros(len(pins.item), bool)
-    old, given = _keys(seen, lots), _keys(pins, lots)
-    order = np.argsort(old) if seen.time is None else np.lexsort((seen.time[:], old))
-    newest = order[np.searchsorted(old[order], given, side="right") - 1]
-    repeats = old[newest] == given
-    if pins.time is None or seen.time is None:
-        return repeats
-    # An item pinned again on an old board would be asked for board mates that the index has seen it with.
-    is_old = np.bincount(pins.board[:], repeats & (pins.time[:] <= seen.time[:][newest])) > 0
-    return repeats & is_old[pins.board[:]]
-
-
-def _keys(pins: Pins, lots: Array) -> Array:
-    assert pins.owner_lots is not None
-    return draws(pins.owner_lots[:], "owners", 0)[owners_of(pins)] ^ lots[pins.item[:]]
-
-
-def _names_cannot_tell(pins: Pins, repeats: Array, seen: Pins, lots: Array) -> Array:
-    """The boards that may be old under another name: all of them, if most of the old ones are there to the item."""
-    old, given = _contents(_boards(seen, len(lots)), lots), _contents(_boards(pins, len(lots), ~repeats), lots)
-    if 2 * np.isin(old, given).sum() > len(old):
-        return np.ones(pins.boards, bool)
-    if _same_kind_of_owner(pins, seen):
-        return np.zeros(pins.boards, bool)
+def _may_be_old(pins: Pins, contents: Array, seen: Pins, old_contents: Array) -> Array:
+    """Mark the boards that the index may have seen. It keeps no names, so only times can show that one is new."""
     if pins.time is None or seen.time is None:
         return np.ones(pins.boards, bool)
-    return np.bincount(pins.board[:], pins.time[:] <= seen.time[:].max()) > 0
+    is_early = np.bincount(pins.board[:], pins.time[:] <= seen.time[:].max()) > 0
+    # Times prove nothing if most of the old boards are back under later ones.
+    are_restamped = 2 * np.isin(old_contents, contents[~is_early]).sum() > len(old_contents)
+    return is_early | are_restamped
 
 
 def _contents(boards: csr_array, lots: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Pins as numbers that do not depend on the order of the rows, the files or the size of a worker.
+"""Pins as numbers that do not depend on the order of the rows, the files, the size of a worker or anyone's name.
 
 No process holds them all. They are read in pieces, and then regrouped: by id to find their items, by user and by board
 to number those, and by item to be sorted and merged.
@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from mtl.config import Columns
 from mtl.errors import InputError
+from mtl.inputs.anonymous import Renumbered
 from mtl.inputs.catalogue import row_numbers
 from mtl.inputs.ids import check_matched, find
 from mtl.inputs.owners import Numbering, number_boards, number_users
@@ -25,8 +26,10 @@ from mtl.inputs.pin_history import joined
 from mtl.inputs.sources import Location, locate
 from mtl.inputs.spread import Spread
 from mtl.inputs.table_files import TableFiles
+from mtl.inputs.texts import hashes_of
 from mtl.inputs.times import DAY, Periods, newest_time, unreadable_time
 from mtl.model import Array, Column, Pins, Table, Texts
+from mtl.runtime.halo import looked_up
 from mtl.runtime.runner import thread_runner
 from mtl.runtime.workspace import Workspace
 from mtl.storage.exchange import Exchange, Piece, Split, bounds_of, by_range, gather
@@ -49,6 +52,15 @@ class Matched(NamedTuple):
     known: int
     unknown: int
     example: tuple[int, str] | None  # the first unknown pin's row and item
+
+
+class PlaceTables(NamedTuple):
+    """What a `Renumbered` says of places, where tasks can read it."""
+
+    numbering: Numbering
+    places: Table
+    boards: Table
+    users: Table | None
 
 
 def read_pins(location: Location, ids: Texts, columns: Columns | None = None, *settings: Any, **named: Any) -> Pins:
@@ -75,6 +87,22 @@ def ingest_pins(
     half_life_days: float | None = None,
 ) -> Pins:
     """The distinct pins of known items. Ages count back from the newest pin, not from now."""
+    try:
+        return _ingest(work, location, ids, columns, board_scope, window_days, half_life_days)
+    except BaseException:
+        work.clear_scratch()  # it holds the file's rows with their names, and a failed run's work stays in the index
+        raise
+
+
+def _ingest(
+    work: Workspace,
+    location: Location,
+    ids: Texts,
+    columns: Columns,
+    board_scope: str | None,
+    window_days: float | None,
+    half_life_days: float | None,
+) -> Pins:
     timed = bool(window_days or half_life_days)
     files, exchange = pin_files(location, columns, timed), Exchange(work)
     span = DAY * (window_days or HALF_LIVES_THAT_COUNT * (half_life_days or 90))
@@ -90,17 +118,29 @@ def ingest_pins(
     if owner == "user":
         splits, users = number_users(work, exchange, splits, bounds_of(samples, "board"))
     item_bounds = bounds_of((one.sample for one in matched if one.known), "item")
-    splits, pairs, boards, users = number_boards(work, exchange, splits, users, board_scope, item_bounds, files.place)
-    has_users = users.named > 0 if users else "user" in files.roles
-    merge = partial(_merge, exchange, pairs, Numbering(boards.counts), has_users)
-    pieces, counts, schemas = zip(*work.map(merge, by_range(splits).values()), strict=True)
-    owners = users or boards
-    tables = _stored(work, pieces, counts, schemas[0])
-    tables |= _stored(work, owners.lots, owners.counts, pa.schema({"owner_lots": pa.uint64()}))
-    history = joined([one for read in reads for one in read.tallies], ageing.newest, files.roles)
-    fields: dict[str, Any] = {"user": None, "history": history} | tables
-    guests = len(users) - users.named if users and has_users else 0
-    return Pins(**fields, boards=len(boards), users=len(owners) * has_users, unknown=unknown, guests=guests)
+    splits, places, renumbered = number_boards(work, exchange, splits, users, board_scope, item_bounds, files.place)
+    has_users = users.numbering.named > 0 if users else "user" in files.roles
+    keep = work.keeper(3 * renumbered.places.nbytes)
+    place_users = keep(renumbered.owners) if has_users else None
+    place_tables = PlaceTables(places, keep(renumbered.places), keep(renumbered.boards), place_users)
+    merged = work.map(partial(_merge, exchange, place_tables), by_range(splits).values())
+    pieces, counts, schemas = zip(*merged, strict=True)
+    fields: dict[str, Any] = {"user": None} | _stored(work, pieces, counts, schemas[0])
+    user_count = len(renumbered.lots) if has_users else 0
+    return Pins(
+        **fields,
+        boards=int(renumbered.boards[-1]) + 1,
+        users=user_count,
+        unknown=unknown,
+        owner_lots=_lots(renumbered, has_users),
+        guests=user_count - users.numbering.named if users and has_users else 0,
+        history=joined([one for read in reads for one in read.tallies], ageing.newest, files.roles),
+    )
+
+
+def _lots(renumbered: Renumbered, has_users: bool) -> Array:
+    """Without users each board is one place, and has the lot of its only owner."""
+    return renumbered.lots if has_users else renumbered.lots[renumbered.owners]
 
 
 def _newest(files: TableFiles, reads: Sequence[Read], span: float, timed: bool) -> float | None:
@@ -150,10 +190,13 @@ def _split_recent(exchange: Exchange, ageing: Ageing, bounds: pa.Array, piece: P
 def _match(exchange: Exchange, owner: str, bounds: pa.Array, share: tuple[list[Piece], list[Piece]]) -> Matched:
     pins, example = gather(share[0]), None
     rows = np.full(len(pins), -1, np.int32)
+    hashes = np.zeros(len(pins), np.uint32)
     if share[1]:
         ids = gather(share[1])
-        rows = np.append(ids["row"].to_numpy(), np.int32(-1))[find(pins["item"], ids["item"])]
-    table = pins.set_column(0, "item", [rows])
+        places = find(pins["item"], ids["item"])
+        rows = np.append(ids["row"].to_numpy(), np.int32(-1))[places]
+        hashes = hashes_of(ids["item"]).astype(np.uint32)[places]
+    table = pins.set_column(0, "item", [rows]).append_column("item_hash", [hashes])
     if len(unknown := np.flatnonzero(rows < 0)):
         first = int(unknown[pins["row"].to_numpy()[unknown].argmin()])
         table, example = table.filter(rows >= 0), (pins["row"][first].as_py(), pins["item"][first].as_py())
@@ -168,24 +211,22 @@ def _count_unknown(name: str, matched: Sequence[Matched], ids: Texts) -> int:
     return unknown
 
 
-def _merge(
-    exchange: Exchange, pairs: Numbering, boards: Numbering, has_users: bool, pieces: list[Piece]
-) -> tuple[Piece, int, pa.Schema]:
+def _merge(exchange: Exchange, tables: PlaceTables, pieces: list[Piece]) -> tuple[Piece, int, pa.Schema]:
     """The distinct pins in order, each with the sum of its weights and the newest of its times."""
     table = gather(pieces)
-    keys = table["item"].to_numpy().astype(np.int64) << 32 | pairs.resolve(table["pair"])
-    others = {name: table[name].to_numpy() for name in ("user", "weight", "time") if name in table.column_names}
+    places = looked_up(tables.places, tables.numbering.resolve(table["place"].to_numpy()))
+    keys = table["item"].to_numpy().astype(np.int64) << 32 | places
+    others = {name: table[name].to_numpy() for name in ("weight", "time") if name in table.column_names}
     if others:  # a sum depends on its order
         order = np.lexsort((others["weight"], keys)) if "weight" in others else np.argsort(keys)
         keys = keys[order]
     else:
         keys.sort()
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    merged = {"item": (keys[starts] >> 32).astype(np.int32), "board": keys[starts].astype(np.int32)}
-    if "user" in others:
-        merged["board"] = boards.resolve(table["board"])[order[starts]].astype(np.int32)
-    if has_users:
-        merged["user"] = others["user"][order[starts]] if "user" in others else merged["board"]
+    places = keys[starts].astype(np.int32)
+    merged = {"item": (keys[starts] >> 32).astype(np.int32), "board": looked_up(tables.boards, places)}
+    if tables.users is not None:
+        merged["user"] = looked_up(tables.users, places)
     if "weight" in others:
         sums = np.add.reduceat(others["weight"][order], starts)
         merged["weight"] = np.maximum(sums, np.finfo(np.float32).tiny).astype(np.float32)

@@ -83,7 +83,9 @@ class StageStore:
         folder, receipt = self.root / work.path, {"result": records.encode(result, work.put)}
         records.write_sealed(folder, RECEIPT, receipt, durable=False)
         used = {table.path for table in records.tables_in(receipt, self.root)}
-        folder.remove(BLOCK_RECEIPTS, SCRATCH, *(name for name in work.names if f"{work.path}/{name}" not in used))
+        unused = [name for name in work.names if f"{work.path}/{name}" not in used]
+        for failure in folder.remove(BLOCK_RECEIPTS, SCRATCH, *unused):
+            log.warning("could not remove %s", failure)
         return receipt
 
     def release(self) -> None:

@@ -1,6 +1,6 @@
 """Hold-outs, repeated pins, baselines and the measures by pins."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -16,9 +16,10 @@ from mtl.evaluation.lists import coverage
 from mtl.evaluation.trials import draw_trials
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
-from mtl.model import Order, Pins, Texts, lots_of
+from mtl.model import Order, Texts
 from mtl.rules.filters import Rules
 from tests.evaluation.simulated import blobs, build, lots, pins_of, themed_boards, view, write_csv
+from tests.inputs.grouping import grouping
 
 FEATURES, LABELS = blobs()
 IDS, LOTS = Texts.of(map(str, range(240))), lots(240)
@@ -111,11 +112,18 @@ def test_the_kept_pins_are_those_of_a_file_without_the_others(read, timed):
         earlier = [row for row in rows if row[3] < day(160)]
     else:
         assert split.kept.users == 40
-        earlier = [row for row in rows if lots_of(Texts.of([row[2]]))[0] not in split.held.owner_lots]
+        items_of = {user: {row[1] for row in rows if row[2] == user} for user in {row[2] for row in rows}}
+        kept = [set(split.kept.item[split.kept.user == user]) for user in range(40)]
+        earlier = [row for row in rows if items_of[row[2]] - set(np.flatnonzero(split.made_new)) in kept]
     expected = read(header, [row for row in earlier if not split.made_new[row[1]]], **settings)
-    for field in fields(Pins):
-        ours, theirs = (getattr(pins, field.name) for pins in (split.kept, expected))
-        assert ours == pytest.approx(theirs) if field.name == "weight" and timed else np.array_equal(ours, theirs)
+
+    def described(pins):
+        times = np.zeros(len(pins.item)) if pins.time is None else pins.time
+        return grouping(list(zip(pins.item, pins.board, pins.user, times, strict=True))), pins.boards, pins.users
+
+    assert described(split.kept) == described(expected)
+    if timed:
+        assert np.sort(split.kept.weight) == pytest.approx(np.sort(expected.weight))
 
 
 def test_an_item_with_only_held_out_pins_is_not_scored(read):
@@ -154,11 +162,10 @@ FULL = "board,item,user,time"
 @pytest.mark.parametrize(
     ("columns", "rows", "expected"),
     [
-        ("board,item", [("c", 0), ("c", 1)], [[0, 1]]),  # a new board inside an old one
+        ("board,item", [("c", 0), ("c", 4)], [[0, 4]]),  # a new board
         ("board,item", [("a", 0), ("a", 1)], []),  # an old one cut short
-        ("board,item", [("a", 0), ("a", 1), ("a", 9)], [[9]]),  # or grown
+        ("board,item", [("a", item) for item in (0, 1, 2, 3, 9)], [[9]]),  # or grown
         ("board,item", [(board * 2, item) for board, item, *_ in OLD], []),  # all renamed
-        ("board,item,user", [("c", 0, "cy"), ("c", 1, "cy")], [[0, 1]]),
         ("board,item,user", [("c", 0, "ann"), ("c", 1, "ann")], []),
         (FULL, [*OLD, ("c", 0, "ann", day(5)), ("c", 1, "ann", day(5))], [[0, 1]]),  # bought again
         (FULL, [*OLD, ("a", 0, "ann", day(5))], []),  # pinned again on its old board
@@ -170,10 +177,9 @@ def test_only_pins_that_the_index_has_not_seen_are_queries(read, columns, rows, 
     assert queries(read(columns, rows), seen) == expected
 
 
-def test_without_names_to_compare_old_boards_are_known_by_their_items(read):
+def test_old_boards_are_known_by_their_items(read):
     given = read("board,item", [("x", 0), ("x", 1), ("y", 4), ("y", 5), ("y", 6), ("y", 9), ("z", 0), ("z", 4)])
     assert queries(given, read(FULL, OLD)) == [[0, 4], [9]]
-    assert queries(given, replace(read("board,item", [row[:2] for row in OLD]), owner_lots=None)) == [[0, 4], [9]]
     assert queries(read("board,item,time", [("x", 0, day(5)), ("x", 1, day(5))]), read(FULL, OLD)) == [[0, 1]]
 
 

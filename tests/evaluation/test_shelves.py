@@ -109,6 +109,11 @@ def test_a_switch_goes_from_the_last_item_of_a_kind_to_a_different_next_one():
     switches = draw_switches(exam, kinds, lots(8), 0)
     assert sorted(zip(switches.last, switches.following, strict=True)) == [(1, 2), (3, 4)]
 
+    # Given pins share no lots with the index's, and are followed within their own file.
+    given = timed_pins((7, 0, 1), (7, 2, 5), (1, 2, 5))
+    switches = draw_switches(Exam("given", "", [], known, np.zeros(8, bool), given), kinds, lots(8), 0)
+    assert (switches.last.tolist(), switches.following.tolist()) == ([0], [2])
+
 
 def test_baselines_obey_the_rules_and_stay_full():
     kinds, known, _ = random_shop(0)

@@ -172,7 +172,7 @@ def test_a_column_may_mix_numbers_and_words(collect):
 
 def test_pins_by_row_number():
     pins = pins_of_rows(pd.DataFrame({"item": [10, 2, 2], "board": [*"baa"]}), 11)
-    assert (pins.item.tolist(), pins.board.tolist()) == ([2, 10], [0, 1])
+    assert (pins.item.tolist(), sorted(pins.board)) == ([2, 10], [0, 1])
     with pytest.raises(InputError, match="not a row number from 0 to 9"):
         pins_of_rows(pd.DataFrame({"item": [10, 2], "board": [*"ba"]}), 10)
 

@@ -15,11 +15,12 @@ from mtl.errors import InputError
 from mtl.inputs import lines, pins
 from mtl.inputs.pins import ingest_pins, read_pins
 from mtl.inputs.sources import hashed, locate
-from mtl.model import Texts, lots_of
+from mtl.model import Texts
 from mtl.runtime.runner import open_runner
 from mtl.storage import exchange, records
 from mtl.storage.folder import Folder
 from mtl.storage.stage_store import StageStore
+from tests.inputs.grouping import grouping
 
 IDS = Texts.of(f"é{number * 7 % 50}" for number in range(50))
 WEIGHTED = Columns(weight="weight")
@@ -34,16 +35,14 @@ def simulated(seed, count, owners=30):
 
 
 def literal(frame, scope):
-    """Each distinct pin with its weight and time, under a window of 8 days and a half-life of 1, and the owners."""
+    """Each distinct pin with its weight and time, under a window of 8 days and a half-life of 1."""
     frame, rows, found = frame[frame.weight > 0], {item: row for row, item in enumerate(IDS.tolist())}, {}
     for pin in frame[(frame.time >= frame.time.max() - 8 * 86400) & frame.item.isin(rows)].itertuples():
         board, user = (not pin.board, pin.board or pin.user), (not pin.user, pin.user or pin.board)
         key = rows[pin.item], (board, user) if scope == "user" else board, user
         weight, time = found.get(key, (0, 0))
         found[key] = weight + pin.weight * 2 ** ((pin.time - frame.time.max()) / 86400), max(time, pin.time)
-    boards, users = (sorted({key[at] for key in found}) for at in (1, 2))
-    numbered = [(key[0], boards.index(key[1]), users.index(key[2]), *value) for key, value in found.items()]
-    return sorted(numbered), [name for _, name in users]
+    return [(*key, *value) for key, value in found.items()]
 
 
 @settings(max_examples=15)
@@ -52,10 +51,35 @@ def test_pieces_match_a_literal_reading(folder, tiny_pieces, seed, scope, owners
     frame = simulated(seed, 120, owners)
     frame.to_csv("p.csv", index=False)
     found = read_pins(locate("p.csv"), IDS, WEIGHTED, scope, 8, 1)
-    expected, users = literal(frame, scope)
+    expected = literal(frame, scope)
     columns = found.item, found.board, found.user, found.weight, found.time
-    assert list(zip(*(column.tolist() for column in columns), strict=True)) == expected
-    assert found.owner_lots.tolist() == lots_of(Texts.of(users)).tolist()
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    assert rows == sorted(rows)
+    assert grouping(rows) == grouping(expected)
+    assert (found.user >= found.users - found.guests).sum() == sum(is_guest for _, _, (is_guest, _), *_ in expected)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**20), st.sampled_from(["user", "shared"]), st.sets(st.sampled_from(["weight", "time", "user"])))
+def test_other_names_give_the_same_arrays(tiny_pieces, seed, scope, dropped):
+    frame = simulated(seed, 120).drop(columns=list(dropped))
+    frame = frame[frame.board != ""] if "user" in dropped else frame
+    frame = pd.concat([frame, frame[:9].assign(board=[f"twin{n % 3}" for n in range(9)], item="é1")])
+    names = sorted({*frame.board, *frame.get("user", ())} - {""})
+    renamed = frame.replace(dict(zip(names, np.random.default_rng(seed).permutation(names), strict=True)))
+    columns = Columns() if "weight" in dropped else WEIGHTED
+    one, other = (records.fingerprint(read_pins(locate(pins), IDS, columns, scope)) for pins in (frame, renamed[::-1]))
+    assert one == other
+
+
+@pytest.mark.parametrize(("timed", "least_kept"), [(True, 0.99), (False, 0.85)])
+def test_lots_are_distinct_and_a_few_more_pins_move_few(timed, least_kept):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"item": rng.choice(IDS.tolist(), 5000), "user": rng.integers(1000, size=5000)})
+    frame = frame.assign(time=1.7e9 + np.arange(5000)) if timed else frame
+    before, after = (read_pins(locate(pins), IDS).owner_lots for pins in (frame[:4950], frame))
+    assert len(set(after)) == frame.user.nunique()
+    assert np.isin(before, after).mean() > least_kept
 
 
 @pytest.mark.parametrize("workers", [None, 1])

@@ -37,7 +37,7 @@ def test_weights_add_up_and_fade(pins):
     found = pins(text, columns={"weight": "weight"}, half_life_days=10)
     assert (found.item.tolist(), found.weight.tolist()) == ([0, 2], [4, 0.25])
     assert found.time.tolist() == [MARCH_2, MARCH_2 - 20 * 86400]
-    assert found.owner_lots.tolist() == lots_of(Texts.of("v")).tolist()
+    assert found.users == 1
     plain = pins(text)
     assert (len(plain.item), plain.weight, plain.time) == (4, None, None)
     with pytest.raises(InputError, match="line 2: the weight 'many'"):

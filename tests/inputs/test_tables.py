@@ -18,6 +18,7 @@ from mtl.inputs.items import read_items, read_labels
 from mtl.inputs.pins import read_pins
 from mtl.inputs.sources import locate
 from mtl.model import Texts
+from tests.inputs.grouping import grouping
 
 ITEMS = "id,label,eligible,group\n007,café,true,g\n7,NA,false,\nNA,,TRUE,g\n1e3,café,,h\n"
 FEATURES = "id,a,b\n007,0.5,-1.25\n7,2,1e-3\nNA,0,1\n1e3,1000.5,2\n"
@@ -129,18 +130,19 @@ def test_pins_match_a_literal_reading_in_any_order(write, rows, scope):
     def board(row):
         return row[1:] if scope == "user" else row[1]
 
-    boards, users = sorted(set(map(board, rows))), sorted({row[2] for row in rows})
-    expected = sorted({(row[0], boards.index(board(row)), users.index(row[2])) for row in rows})
+    expected = {(row[0], board(row), row[2]) for row in rows}
+    counts = len(set(map(board, rows))), len({row[2] for row in rows})
     for order in rows, random.Random(0).sample(rows, len(rows)):
         text = "item,board,user\n" + "".join(f"{IDS[item]},{name},{user}\n" for item, name, user in order)
         pins = read_pins(locate(write("pins.csv", text)), IDS, board_scope=scope)
-        assert (triples(pins), pins.boards, pins.users) == (expected, len(boards), len(users))
+        assert (grouping(triples(pins)), pins.boards, pins.users) == (grouping(expected), *counts)
 
 
 def test_a_user_stands_in_for_a_board_and_a_board_for_a_user(write):
-    assert triples(read_pins(locate(write("p.csv", "user,item\nv,7\nu,NA\n")), IDS)) == [(1, 1, 1), (2, 0, 0)]
+    pins = read_pins(locate(write("p.csv", "user,item\nv,7\nu,NA\n")), IDS)
+    assert grouping(triples(pins)) == grouping([(1, "v", "v"), (2, "u", "u")])
     pins = read_pins(locate(write("p.csv", "user,board,item\nu,b,007\nu,,7\n,b,NA\n")), IDS)
-    assert triples(pins) == [(0, 0, 0), (1, 1, 0), (2, 0, 1)]
+    assert grouping(triples(pins)) == grouping([(0, "b", "u"), (1, "u", "u"), (2, "b", "b")])
 
 
 def test_unknown_items_are_counted_and_shown(write, caplog):
