@@ -15,6 +15,7 @@ from mtl.cli.console import json_option, megabytes, print_json, print_table, pro
 @click.option("--workers", type=int, metavar="N", help="Use N local worker processes instead of threads.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option("--refresh", is_flag=True, help="Keep the learned projection while it still fits.")
+@click.option("--erase", is_flag=True, help="Then remove every other version, and all that earlier pins shaped.")
 @click.option("--allow-shrink", is_flag=True, help="Publish even if much of an input, or a column, is gone.")
 @click.option("--allow-change", is_flag=True, help="Publish even if an input looks scrambled, or was rolled back.")
 @click.option("--dry-run", is_flag=True, help="Show the stages, their blocks, memory and disk, and stop.")
@@ -23,6 +24,7 @@ def run(
     config: str | None,
     assignments: tuple[str, ...],
     refresh: bool,
+    erase: bool,
     allow_shrink: bool,
     allow_change: bool,
     dry_run: bool,
@@ -47,7 +49,12 @@ def run(
     if dry_run:
         return _show_plan(plan.dry_run(settings), as_json)
     result = job.run(
-        settings, refresh=refresh, allow_shrink=allow_shrink, allow_change=allow_change, progress=progress()
+        settings,
+        refresh=refresh,
+        erase=erase,
+        allow_shrink=allow_shrink,
+        allow_change=allow_change,
+        progress=progress(),
     )
     if as_json:
         return print_json(result)

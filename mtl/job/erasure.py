@@ -41,7 +41,7 @@ def erase_all_but(live: Index, runner: Runner, check_lock: Callable[[], None]) -
 
 
 def _exports(live: Index) -> list[Export]:
-    """Return today's export, and those at earlier paths that still serve this index."""
+    """Return the exports at earlier paths that still serve this index, and then today's."""
     exports = {live.config.export.path: live.config.export}
     versions = live.store.root / VERSIONS
     for name in versions.names():
@@ -50,7 +50,7 @@ def _exports(live: Index) -> list[Export]:
             export = Export(**manifest["settings"]["export"]) if manifest else Export()
             if export.path not in exports and _still_serves(export, live.store):
                 exports[export.path] = export
-    return list(exports.values())
+    return list(reversed(exports.values()))
 
 
 def _still_serves(export: Export, store: IndexStore) -> bool:

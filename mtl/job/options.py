@@ -15,6 +15,7 @@ class Options:
 
     client: "Client | None"
     refresh: bool
+    erase: bool
     allow_shrink: bool
     allow_change: bool
     progress: Progress | None

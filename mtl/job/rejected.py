@@ -25,6 +25,7 @@ from mtl.storage.versions import IndexStore
 
 ATTACHMENT = "rejected"
 SAMPLE_FACTS = 64
+OF_PINS = ("pins", "weight")  # the suspects whose facts are pins
 COMPARED_PINS = 2**22
 SELDOM = 1e9  # as an ordinary share: to blame only where nothing else changed
 
@@ -71,6 +72,12 @@ def remember(store: IndexStore, marks: dict[int, list[Mark]]) -> None:
     """Keep the marks of some versions. They count once the pointer lists those versions as rejected."""
     kept = _remembered(store) | marks
     store.attach(ATTACHMENT, {version: list(map(asdict, own)) for version, own in kept.items()})
+
+
+def forget_pins(store: IndexStore) -> None:
+    """Drop the marks that are samples of pins."""
+    marks = _remembered(store)
+    remember(store, {version: [one for one in own if one.suspect not in OF_PINS] for version, own in marks.items()})
 
 
 def findings(index: Index, collection: Collection, config: Config, runner: Runner) -> Iterator[Finding]:
@@ -132,7 +139,7 @@ def _change(name: str, aspect: Aspect, bad: Inputs, restored: Inputs) -> tuple[f
     in_restored = None if aspect is facts.IDS else np.isin(bad.id_hashes, restored.id_hashes)
     in_bad = None if aspect is facts.IDS else np.isin(restored.id_hashes, bad.id_hashes)
     most_pins = max(len(side.pins.item) if side.pins else 0 for side in (bad, restored))
-    one_in = 1 + most_pins // COMPARED_PINS if name in ("pins", "weight") else 1
+    one_in = 1 + most_pins // COMPARED_PINS if name in OF_PINS else 1
     new = aspect.as_set(bad, in_restored, one_in)
     old = aspect.as_set(restored, in_bad, one_in)
     added = np.setdiff1d(new, old, assume_unique=True)

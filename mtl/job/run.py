@@ -12,6 +12,7 @@ from mtl.exports.hand_off import check_destination, hand_off
 from mtl.index import Index
 from mtl.inputs.collection import Collection, load_collection
 from mtl.job import checks, manifest, rejected, upkeep
+from mtl.job.erasure import erase_all_but
 from mtl.job.holding import Held, holding
 from mtl.job.options import Options
 from mtl.job.plan import make_plan
@@ -37,6 +38,7 @@ def run(
     *,
     client: "Client | None" = None,
     refresh: bool = False,
+    erase: bool = False,
     allow_shrink: bool = False,
     allow_change: bool = False,
     progress: Progress | None = None,
@@ -45,9 +47,10 @@ def run(
 
     Returns what `mtl run --json` prints: the live `version`, and each stage's `name`, `seconds` and `reused`.
     Where it raises `InputError`, today's sound rules still go live over the lists that were live.
+    With `erase`, it returns only once nothing is left of pins that today's inputs lack.
     """
     config = config if isinstance(config, Config) else load(config)
-    options = Options(client, refresh, allow_shrink, allow_change, progress)
+    options = Options(client, refresh and not erase, erase, allow_shrink, allow_change, progress)
     try:
         return _build_and_publish(config, options)
     except InputError as error:
@@ -78,9 +81,10 @@ def _build_and_publish(config: Config, options: Options) -> dict[str, Any]:
         # Publish
         started, contents = time.perf_counter(), manifest.contents(config, collection, records_of_shelves)
         _check_intact(held, contents)
-        is_new = not live or any(live.manifest.get(key) != value for key, value in contents.items())
+        is_new = options.erase or not live or any(live.manifest.get(key) != value for key, value in contents.items())
         if is_new:
-            contents |= checks.record(Index(store, contents), earlier, stages.runner, options.allow_shrink)
+            baseline = None if options.erase else earlier  # its figures count the erased pins
+            contents |= checks.record(Index(store, contents), baseline, stages.runner, options.allow_shrink)
             contents |= manifest.lineage(contents, live, overruled)
         held.check_lock()
         if is_new:
@@ -88,6 +92,8 @@ def _build_and_publish(config: Config, options: Options) -> dict[str, Any]:
         index = Index(store, store.manifest())
         hand_off(index, config.export, stages.runner)
         held.check_lock()
+        if options.erase:
+            erase_all_but(index, stages.runner, held.check_lock)
         _, not_removed = upkeep.remove_old(store, config.export, config.retention.versions, config.retention.hours)
 
     for failure in not_removed:
