@@ -57,7 +57,8 @@ def score_shelves(
 
     rivals = baselines.lists(held_out.rows, exam.known, examined_kinds)
     published_rivals = baselines.lists(make_up.rows, index.pins, kinds)
-    rival_values = {name: held_out.of(rivals[name]) | make_up.of(published_rivals[name]) for name in rivals}
+    names = [name for name in rivals if name in published_rivals]  # an old index has no kinds, though its variant has
+    rival_values = {name: held_out.of(rivals[name]) | make_up.of(published_rivals[name]) for name in names}
 
     shelves = {}
     for shelf in published:

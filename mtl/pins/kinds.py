@@ -75,13 +75,13 @@ def _propagate(work: Workspace, initial: Nearest, labels: Array, is_named: Array
     )
     keep = work.keeper()
     hashes = mixed(np.arange(count), 0)
+    tie_breaks = (TIE_BREAK * uniform(hashes)).astype(np.float32)
     for number in range(ROUNDS):
-        shares = np.bincount(labels, minlength=count) / count
-        handicaps = (CROWDING * shares + TIE_BREAK * uniform(hashes))[labels].astype(np.float32)
-        task = partial(_elect_rows, voters, votes, keep(labels), keep(handicaps))
-        [elected] = work.fill(task, count, elected=Column(np.int32))
+        shares = np.bincount(labels, minlength=count).astype(np.float32) / count
+        handicaps = (CROWDING * shares + tie_breaks)[labels]
         moves = ~is_named & (uniform(mixed(hashes, number)) < MOVING_SHARE)
-        labels = np.where(moves, elected[:], labels)
+        task = partial(_elect_rows, voters, votes, keep(labels), keep(handicaps), keep(moves))
+        labels = work.fill(task, count, labels=Column(np.int32))[0][:]
     return np.where(is_named | has_content[:], labels, np.int32(NO_KIND))
 
 
@@ -94,22 +94,29 @@ def _voters(initial: Nearest, width: int, rows: slice) -> tuple[Array, Array, Ar
 def _votes(distances: Array, width: int) -> Array:
     """Return the votes of the first `width` neighbours: from 255 at no distance to 1, and 0 for the infinitely far."""
     within = distances[:, : HORIZON * width]
-    horizon = within.max(axis=1, keepdims=True, where=np.isfinite(within), initial=np.finfo(np.float32).tiny)
+    last_real = np.maximum(np.count_nonzero(within < np.inf, axis=1, keepdims=True) - 1, 0)
+    horizon = np.take_along_axis(within, last_real, axis=1).clip(np.finfo(np.float32).tiny, np.finfo(np.float32).max)
     voters = distances[:, :width]
     votes = 1 + 254 * (1 - np.fmin(voters, horizon) / horizon)
     return (votes * np.isfinite(voters)).astype(np.uint8)
 
 
-def _elect_rows(voters: Table, votes: Table, labels: Table, handicaps: Table, rows: slice) -> tuple[Array]:
-    (their_labels, their_handicaps), local_voters = gather([labels, handicaps], voters[rows])
-    winners = _winners(local_voters, votes[rows], their_labels, their_handicaps, len(labels))
-    return (np.where(winners >= 0, winners, labels[rows]),)
+def _elect_rows(
+    voters: Table, votes: Table, labels: Table, handicaps: Table, moves: Table, rows: slice
+) -> tuple[Array]:
+    """Return the labels of these rows after one round, in which those marked by `moves` may change theirs."""
+    moving = np.flatnonzero(moves[rows])
+    (their_labels, their_handicaps), local_voters = gather([labels, handicaps], voters[rows].take(moving, axis=0))
+    winners = _winners(local_voters, votes[rows].take(moving, axis=0), their_labels, their_handicaps, len(labels))
+    elected = labels[rows].copy()
+    elected[moving] = np.where(winners >= 0, winners, elected[moving])
+    return (elected,)
 
 
 def _winners(voters: Array, votes: Array, labels: Array, handicaps: Array, label_count: int) -> Array:
     """Return the label that each row of voters elects, or NO_KIND. The voters index `labels` and `handicaps`."""
     distinct, local_labels = renumber(np.array(labels), label_count)
-    winners = _elect(np.array(voters, order="C"), np.array(votes, order="C"), local_labels, np.array(handicaps))
+    winners = _elect(np.ascontiguousarray(voters), np.ascontiguousarray(votes), local_labels, np.array(handicaps))
     return np.append(distinct, np.int32(NO_KIND))[winners]
 
 
@@ -118,18 +125,22 @@ def _elect(voters: Array, votes: Array, labels: Array, handicaps: Array) -> Arra
     """Return each row's label with the greatest share of the votes less its handicap, or -1 if no one votes."""
     winners = np.full(len(voters), -1, np.int32)
     tallies = np.zeros(len(labels) + 1, np.int32)  # the last is for voters without a label
+    delegates = np.empty(voters.shape[1] + 1, np.uint32)  # one voter for each label that has votes
     for row in range(len(voters)):
         total = 0
+        label_count = 0
         for place in range(voters.shape[1]):
-            tallies[labels[voters[row, place]]] += votes[row, place]
+            voter = np.uint32(voters[row, place])
+            tally = tallies[labels[voter]]
+            tallies[labels[voter]] = tally + votes[row, place]
             total += votes[row, place]
+            delegates[label_count] = voter
+            label_count += (tally == 0) & (votes[row, place] > 0)
         best = -np.inf
-        for voter in voters[row]:
-            label = labels[voter]
-            if tallies[label]:
-                standing = tallies[label] / total - handicaps[voter]
-                if standing > best:
-                    best = standing
-                    winners[row] = label
-                tallies[label] = 0
+        for voter in delegates[:label_count]:
+            standing = tallies[labels[voter]] / total - handicaps[voter]
+            tallies[labels[voter]] = 0
+            if standing > best:
+                best = standing
+                winners[row] = labels[voter]
     return winners

@@ -29,7 +29,7 @@ from mtl.runtime.memory import require
 from mtl.runtime.workspace import Workspace, compute_rows
 
 MATES = 64
-MAX_VISITS = 2**14  # members of boards that are read for one item; its first users by hash stand for all
+MAX_VISITS = 2**15  # members of boards that are read for one item; its first users by hash stand for all
 HISTORY_SHARE = 0.3  # what a user's history counts beside a board
 SHRINKAGE = 0.2  # of the mean strength: it keeps two rare items from looking as close as two proven ones
 

@@ -14,7 +14,7 @@ HIDDEN = 16
 DIRECT = HIDDEN  # the column of the first layer that skips the hidden one
 BATCHES = 128
 UPDATES = 768
-RATE = 0.02
+RATE = 0.01  # a higher rate lets a few more pins lead to quite another network
 WEIGHT_DECAY = 0.0003
 LARGEST_LOG = 40  # beyond it are only the logarithms of a radius of zero or infinity
 

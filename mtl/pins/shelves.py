@@ -20,6 +20,7 @@ MARGIN = 1.2  # times the base rate: a chance is an estimate, and a staple's err
 # `related`
 FLAT_PLACE = 4 * TOP  # chances are flat where they are nearly as high at this place as at the tenth
 FLAT_POWER = 8
+NOISE = 0.1  # of the base rate of a popular item
 FLAT_BONUS = 100  # on flat chances, the closest item by content is favoured by 1 + this
 
 
@@ -66,6 +67,11 @@ def related_scores(found: Candidates, setting: Setting) -> Array:
     scarcity = 1 / (1 + found.shared_users.max(axis=1, keepdims=True))
     content_bonus = FLAT_BONUS * flatness + scarcity
     scores = beyond_popularity(found, setting) * (1 + content_bonus * found.likeness)
+    # An excess far below the base rate of a popular item is mostly noise, and must not displace the closest items.
+    all_users = found.recent_users.sum(axis=1, keepdims=True)
+    base_rate_per_user = found.base_rates.sum(axis=1, keepdims=True) / (all_users + 1)
+    noise = NOISE * setting.trust * setting.typical_users * base_rate_per_user
+    scores += noise * found.likeness * (found.items >= 0)
     scores /= 1 + scores  # which keeps them below 1
 
     # An item with neither content nor mates gets the best-sellers of its category.
