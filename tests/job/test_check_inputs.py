@@ -148,6 +148,7 @@ def test_matrices_and_lists_are_judged_too(tmp_path, kind):
 @pytest.mark.parametrize("column", ["aisle", "group", "label", "kind", "title", "brand"])
 @pytest.mark.parametrize(("share", "value"), [(1, ""), (1 / 3, ""), (1, "NULL"), (1 / 2, "NULL")])
 def test_a_column_that_goes_blank_or_constant_is_found(live, column, share, value):
+    share = max(share, 0.8) if column == "label" else share
     finding = next(
         one for one in live.findings(items=overwritten(ITEMS, column, share, value)) if column in one.message
     )
@@ -222,6 +223,7 @@ HONEST = {
     "a descriptor is added": {"features": [RANDOM.normal(size=(COUNT, 4)), X]},
     "rows in another order": only(ROWS[::-1]) | {"pins": PINS[::-1]},
     "a fifth retires": only(ROWS[ROWS % 5 > 0]),
+    "half of the labels are held back": {"items": overwritten(ITEMS, "label", 0.5)},
     "a restock": {"items": ITEMS.assign(eligible=True)},
     "stock turns over": {"items": ITEMS.assign(eligible=RANDOM.random(COUNT) < 0.6)},
     "aisles are renamed and split": {"items": ITEMS.assign(aisle=KIND)},

@@ -15,6 +15,7 @@ CODED = {"scope": "scopes", "group": "groups", "label": "labels", "category": "c
 TEXTS = {"title": "titles", "image": "images"}
 RULES = ("scope", "group")
 MOST_EMPTIED = 0.15  # of the cells that had a value
+MOST_LABELS_WITHHELD = 0.75  # labels are often held back on purpose, to evaluate the lists with
 LEAST_TOGETHER = 0.75  # of the pairs of items that shared a value
 SAMPLE_ITEMS = 1024
 BLANK = -1
@@ -54,7 +55,7 @@ def _judge_roles(comparison: Comparison) -> Iterator[Finding]:
             faults += _losses(comparison, _texts(comparison, old, new))
         else:
             cells = _codes(comparison, old, new)
-            faults += _losses(comparison, cells)
+            faults += _losses(comparison, cells, MOST_LABELS_WITHHELD if role == "label" else MOST_EMPTIED)
             if is_same_column and not faults:
                 faults += _reshuffles(comparison, cells)
         for cause, flag in faults:
@@ -97,10 +98,10 @@ def _faults_of_new_rule(role: str, column: Table) -> Iterator[tuple[str, Flag]]:
         yield "leaves most scopes with a single item", ALLOW_SHRINK
 
 
-def _losses(comparison: Comparison, cells: Cells) -> Iterator[tuple[str, Flag]]:
+def _losses(comparison: Comparison, cells: Cells, most_emptied: float = MOST_EMPTIED) -> Iterator[tuple[str, Flag]]:
     was_filled = cells.old != BLANK
     emptied = was_filled & (cells.new == BLANK)
-    if emptied.sum() > MOST_EMPTIED * max(was_filled.sum(), FEW):
+    if emptied.sum() > most_emptied * max(was_filled.sum(), FEW):
         share = emptied.sum() / was_filled.sum()
         examples = comparison.such_as(cells.places[emptied])
         yield f"has gone blank for {share:.0%} of the items that had a value{examples}", ALLOW_SHRINK

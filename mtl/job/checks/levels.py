@@ -10,7 +10,7 @@ import numpy as np
 
 from mtl.errors import DamagedIndexError
 from mtl.index import Index
-from mtl.job.checks.columns import CODED
+from mtl.job.checks.columns import CODED, MOST_LABELS_WITHHELD
 from mtl.job.checks.comparison import Comparison, is_same, such_as
 from mtl.job.checks.finding import ALLOW_CHANGE, ALLOW_SHRINK, Finding
 from mtl.model import Catalogue
@@ -54,7 +54,8 @@ def judge(comparison: Comparison) -> Iterator[Finding]:
         levels.setdefault("blocked", 0)
     for name, level in levels.items():
         peak = peaks.get(name, 0)
-        if level < LEAST_OF_PEAK * peak and (peak > FEW or name == "eligible"):
+        least = 1 - MOST_LABELS_WITHHELD if name == "label" else LEAST_OF_PEAK
+        if level < least * peak and (peak > FEW or name == "eligible"):
             yield _collapse(comparison, name, level, peak)
 
 
