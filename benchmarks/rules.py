@@ -45,6 +45,17 @@ def recalls(trial: Trial, rows: Array, lists: Array) -> list[float]:
     return found
 
 
+def hidden_recalls(trial: Trial, eligible: Array, lists: Array) -> list[float]:
+    """One for each held-out board that has both kinds of item: how well the ineligible ones find the eligible."""
+    found = []
+    for board in np.split(trial.held.indices, trial.held.indptr[1:-1]):
+        wanted = board[eligible[board]]
+        asking = board[~eligible[board] & ~trial.is_new[board]]
+        if len(wanted) and len(asking):
+            found.append(100 * np.isin(lists[asking], wanted).sum(axis=1).mean() / min(TOP, len(wanted)))
+    return found
+
+
 def compare(collection: Collection, trial: Trial, folder: str) -> None:
     rng, everything = np.random.default_rng(0), np.arange(trial.count)
     scopes = rng.integers(SCOPES, size=trial.count)
@@ -54,15 +65,20 @@ def compare(collection: Collection, trial: Trial, folder: str) -> None:
         f"{SCOPES} scopes": [({"scope": scopes}, [scopes == scope for scope in range(SCORED_SCOPES)])],
     }
     for name, runs in cases.items():
-        ours, alone, short = [], [], 0
+        ours, alone, hidden = [], [], []
+        short = 0
         for columns, pools in runs:
             lists = lists_of(collection, trial, everything, f"{folder}/whole", **columns)
+            if "eligible" in columns:
+                hidden += hidden_recalls(trial, columns["eligible"], lists)
             for rows in map(np.flatnonzero, pools):
                 short += ((lists[rows] >= 0).sum(axis=1) < min(TOP, len(rows) - 1)).sum()
                 ours += recalls(trial, rows, lists)
                 with TemporaryDirectory() as own:
                     alone += recalls(trial, rows, lists_of(collection, trial, rows, f"{own}/index"))
         click.echo(f"  {name}: {np.mean(ours):.1f}; alone {np.mean(alone):.1f}; {short} lists needlessly short")
+        if hidden:
+            click.echo(f"    the lists of the other items: {np.mean(hidden):.1f}")
 
 
 @click.command(help=__doc__)

@@ -14,6 +14,7 @@ from benchmarks.speed.measure import Bench, Row, median_seconds, timed
 
 SIZES = (5000, 1_000_000)
 SCOPES, BASKET = 200, 10
+FIRST_SEED, LAST_SEED = 1, 2  # of the rules that the command and then Python are timed with
 
 
 def serving(bench: Bench, sizes: tuple[int, ...] = SIZES) -> Iterator[Row]:
@@ -32,11 +33,16 @@ def _rules(count: int, labels: np.ndarray) -> dict[str, Callable[[int], dict[str
     def chances(seed: int) -> np.ndarray:
         return np.random.default_rng(seed).random(count)
 
+    def scopes(seed: int) -> np.ndarray:
+        return ((labels + chances(seed)) * SCOPES / 10).astype(int)
+
     return {
         "99% in stock": lambda seed: {"eligible": chances(seed) < 0.99},
         "5% eligible": lambda seed: {"eligible": chances(seed) < 0.05},
-        f"{SCOPES} scopes within the classes": lambda seed: {
-            "shelf": ((labels + chances(seed)) * SCOPES / 10).astype(int)
+        f"{SCOPES} new scopes within the classes": lambda seed: {"shelf": scopes(seed)},
+        "those scopes and 99% in stock": lambda seed: {
+            "shelf": scopes(LAST_SEED),
+            "eligible": chances(seed + LAST_SEED) < 0.99,
         },
     }
 
@@ -49,12 +55,12 @@ def _rerun(bench: Bench, count: int, name: str, columns: Callable[[int], dict[st
     def write(seed: int) -> None:
         csv.write_csv(pa.table({"id": items["id"], "label": items["label"], **columns(seed)}), path)
 
-    write(1)
+    write(FIRST_SEED)
     flags = [f"--{key}={file}" for key, file in files.items()] + [
         f"--set=input.columns.scope={v}" for v in scope.values()
     ]
     outcome = bench.rerun(index, *flags, "--allow-shrink", "--allow-change")
-    write(2)
+    write(LAST_SEED)
     config = {"output": bench.index(index), "input": files | {"columns": scope}}
     seconds = timed(partial(mtl.run, config, allow_shrink=True, allow_change=True))[1]
     redone = [stage["name"] for stage in outcome.result["stages"] if not stage["reused"]]

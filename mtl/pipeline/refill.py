@@ -1,6 +1,5 @@
 """Lists made among the items that may be shown, where the rules leave one short. docs/serving.md has the method."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mtl.fusion.stage import fuse_new
-from mtl.model import Array, Column, Lists, Nearest, Order, Table, spans
+from mtl.model import Array, Lists, Nearest, Order, Table, spans
 from mtl.pins.mates import MATES, Counter, Mates, no_mates
 from mtl.pins.ranker import Ranker
 from mtl.pins.shelves import SHELVES
@@ -19,18 +18,14 @@ from mtl.pipeline.ranking import Ranking
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
 from mtl.rules.merging import Listed, continued, empty, is_first, lengths, packed
 from mtl.rules.pools import Pools, drawn_on, one_of_each_group, pool_numbers
-from mtl.rules.stored import DEPTH, Refilled
 from mtl.runtime.memory import require
-from mtl.runtime.shuffle import shuffle
-from mtl.runtime.workspace import Workspace, compute_rows
+from mtl.runtime.workspace import compute_rows
 from mtl.search.stage import closeness
 from mtl.storage.views import input_rows
 
 SPARE = 4 * STEPS  # places beyond those asked for, which let the ranker choose
 WIDENINGS = (1, 4, 16)  # of the search, while groups and blocked pairs leave a list short
 BLOCK_ROWS = 4096
-COPY_SHARE = 1 / 8  # with so many lists to make, the pools' features are first copied side by side
-log = logging.getLogger("mtl")
 
 
 @dataclass(frozen=True)
@@ -80,6 +75,15 @@ class Refiller:
     def order(self) -> Order:
         return self.ranking.searched[0].order
 
+    @property
+    def is_searchable(self) -> bool:
+        return any(one.space.metric != "lists" for one in self.ranking.searched)
+
+    @property
+    def can_be_filled(self) -> bool:
+        """Whether looking further finds more. It finds no complements, and no arbitrary item stands in for one."""
+        return self.is_searchable and (self.ranker is None or SHELVES[self.ranker.shelf].ends_with_content)
+
     def of_stored(self, rows: Array, top: int) -> Listed:
         """Full lists for items of the collection."""
         by_pool = np.lexsort((self.order.positions[:][rows], self.rules.scopes_of(rows)))
@@ -108,14 +112,11 @@ class Refiller:
 
     def _lists(self, asking: Asking, top: int) -> Listed:
         neighbors, scores = empty(len(asking.rows), top)
-        is_searchable = any(one.space.metric != "lists" for one in self.ranking.searched)
-        # Complements are not found by looking further, and no arbitrary item stands in for one.
-        can_be_filled = is_searchable and (self.ranker is None or SHELVES[self.ranker.shelf].ends_with_content)
         sizes = self.distinct.sizes(asking.pools)
         short = np.arange(len(asking.rows))
-        for widening in WIDENINGS if can_be_filled else WIDENINGS[:1]:
+        for widening in WIDENINGS if self.can_be_filled else WIDENINGS[:1]:
             width = min(widening * (top + (SPARE if self.ranker else STEPS)), len(self.order.rows))
-            ranked = self._ranked(asking[short], width if is_searchable else asking.content[0].shape[1])
+            ranked = self._ranked(asking[short], width if self.is_searchable else asking.content[0].shape[1])
             neighbors[short], scores[short] = self.rules.first(asking.rows[short], ranked, top, asking.scope)
             # An item's own group may be one of its pool's.
             short = np.flatnonzero(lengths(neighbors) < np.minimum(top, sizes - 1))
@@ -123,7 +124,7 @@ class Refiller:
                 break
         has_content = lengths(asking.content[0]) > 0
         short = np.flatnonzero(has_content & (lengths(neighbors) < np.minimum(top, sizes)))
-        if can_be_filled and len(short):
+        if self.can_be_filled and len(short):
             neighbors[short], scores[short] = self._filled(asking[short], (neighbors[short], scores[short]), top)
         return neighbors, scores
 
@@ -223,40 +224,3 @@ def _mates(counter: Counter, items: Array) -> Mates:
     keep = np.take_along_axis(keep, order, axis=1)
     mates = np.take_along_axis(mates, order, axis=1)
     return Mates(np.where(keep, mates, -1), np.take_along_axis(values, order[:, None], axis=2) * keep[:, None])
-
-
-def refill(
-    work: Workspace, rules: Rules, lists: Lists, ranking: Ranking, ranker: Ranker | None, counter: Counter | None
-) -> Refilled | None:
-    (count, size), order = lists.neighbors.shape, ranking.searched[0].order
-    depth = min(DEPTH, size - 1)
-    (is_short,) = work.fill(partial(_are_short, rules, lists, order, depth), count, short=Column(np.bool_))
-    rows = order.rows[:][is_short[:]]
-    if not len(rows):
-        return None
-    log.info("rules leave %d lists under %d items; they are made among what may be shown", len(rows), depth)
-    rows = rows[np.argsort(rules.scopes_of(rows), kind="stable")]
-    refiller = Refiller.of(rules, ranking, ranker, counter, work.put)
-    if len(rows) > COPY_SHARE * count:
-        refiller = replace(refiller, searches=tuple(_with_points(work, search) for search in refiller.searches))
-    task = partial(refiller.of_range, work.put("rows", rows), depth)
-    made = work.fill(task, len(rows), neighbors=Column(np.int32, depth), scores=Column(np.float32, depth))
-    places = np.full(count, -1, np.int32)
-    places[rows] = np.arange(len(rows))
-    return Refilled(places, *made)
-
-
-def _are_short(rules: Rules, lists: Lists, order: Order, depth: int, part: slice) -> tuple[Array]:
-    """Mark the lists that the rules leave under `depth`, and shorter than they were."""
-    stored = input_rows(order, lists.neighbors[part]), lists.scores[part]
-    shown, _ = rules.first(order.rows[:][part], stored, depth)
-    return (lengths(shown) < lengths(stored[0][:, 1 : depth + 1]),)
-
-
-def _with_points(work: Workspace, search: PoolSearch) -> PoolSearch:
-    space, pools = search.searched.space, search.pools
-    first = int(pools.starts[:][0])
-    if not space.has_features or first == len(pools.members):
-        return search
-    members, starts = work.put("members", pools.members[first:]), work.put("starts", pools.starts[:] - first)
-    return PoolSearch(search.searched, Pools(members, starts), shuffle(work, "points", space.values, members[:]))

@@ -15,17 +15,19 @@ from mtl.pins.mates import Counter
 from mtl.pins.scales import WeightScale
 from mtl.pins.shelves import SHELVES
 from mtl.pipeline.build import Built
-from mtl.pipeline.refill import Refiller, refill
+from mtl.pipeline.refill import Refiller
+from mtl.pipeline.rule_stages import Method, refill, within_scopes
 from mtl.rules.baskets import PinSample
 from mtl.rules.filters import ANY_SCOPE, Rules
 from mtl.rules.pin_sample import sample_pins
+from mtl.rules.stored import StoredLists
 from mtl.runtime.workspace import RunStage, Workspace
 from mtl.search.nearest import prepared
 
 
 def serve(run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | None, config: Config) -> dict[str, Any]:
     """All that a version stores for one shelf, by name."""
-    sample = counter = refilled = None
+    sample = counter = None
     count, settings, rules = len(catalogue.ids), config.rerank, Rules.of(catalogue)
     if pins and built.ranker and built.ranker.shelf != "similar":
         sample = run_stage("baskets", pins_for_baskets, pins, count, settings.min_users, config.seed)
@@ -34,15 +36,20 @@ def serve(run_stage: RunStage, built: Built, catalogue: Catalogue, pins: Pins | 
         counting = Counting(pins, lots, settings.min_users, config.seed)
         kinds = built.ranker.kinds if SHELVES[built.ranker.shelf].learns_within_kinds else None
         counter = run_stage("boards", counter_of, counting, built.ranking.searched[0].order, kinds)
-    if rules:
-        refilled = run_stage("rules", refill, rules, built.lists, built.ranking, built.ranker, counter)
+    stored = StoredLists(built.lists, built.ranking.searched[0].order)
+    method = Method(built.ranking, built.ranker, counter)
+    has_neighbors = built.lists.neighbors.shape[1] > 1
+    if has_neighbors and rules.scopes is not None:
+        stored = stored.under(*run_stage("rules", within_scopes, rules.scopes, stored, method))
+    if has_neighbors and rules:
+        stored = stored.under(*run_stage("rules", refill, rules, stored, method))
     return {
         "order": built.ranking.searched[0].order,
         "lists": built.lists,
         "built": built,
         "pin_sample": sample,
         "counter": counter,
-        "refilled": refilled,
+        "refilled": stored.layers or None,
     }
 
 

@@ -9,15 +9,12 @@ from mtl.errors import InputError
 from mtl.model import Array
 from mtl.rules.featured import with_featured
 from mtl.rules.filters import ANY_SCOPE, NEW, Rules
-from mtl.rules.merging import Listed, continued, doubling, lengths, packed
-from mtl.rules.stored import DEPTH, Refilled
-from mtl.storage.views import picked
+from mtl.rules.merging import Listed, continued, doubling, lengths
+from mtl.rules.stored import DEPTH, Layers, StoredLists
 
 if TYPE_CHECKING:
     from mtl.index import Index
     from mtl.pipeline.refill import Refiller
-
-FIRST_READ = 2  # times the length asked for: enough for most lists, unless the rules hide much
 
 
 class RuledLists:
@@ -28,7 +25,8 @@ class RuledLists:
         self.is_narrowed = among is not None
         self.rules = Rules.of(index.catalogue) if among is None else Rules.of(index.catalogue).among(among)
         self.can_refill = bool(self.rules) and "refilled" in index.data  # format 1 only filters
-        self.refilled: Refilled | None = index.stored("refilled", Refilled)
+        self.refilled: Layers = index.stored("refilled", Layers) or ()
+        self.stored = StoredLists(index.lists, index.order, self.refilled)
         self._refillers: dict[bool, Refiller] = {}
 
     def of_stored(self, asked: slice | Array, top: int) -> Listed:
@@ -58,21 +56,7 @@ class RuledLists:
 
     def as_stored(self, rows: Array, top: int) -> Listed:
         """Without a search: as long as the stored lists allow. The version's own rules leave them full to `DEPTH`."""
-        places = np.full(len(rows), -1) if self.refilled is None else picked(self.refilled.places, rows)
-        neighbors, scores = np.empty((len(rows), top), np.int32), np.empty((len(rows), top), np.float32)
-        if self.refilled is not None and (own := places >= 0).any():
-            made = (table.take(places[own], axis=0) for table in (self.refilled.neighbors, self.refilled.scores))
-            items, values = made
-            keep = self.rules.allows(rows[own], items) if self.is_narrowed else items >= 0
-            neighbors[own], scores[own] = packed(items, values, keep, top)
-        waiting = np.flatnonzero(places < 0)
-        for columns in slice(FIRST_READ * top + 1), slice(None):
-            if len(some := rows[waiting]):
-                stored = self.index.neighbors[some, columns], self.index.scores[some, columns]
-                neighbors[waiting], scores[waiting] = self.rules.first(some, stored, top)
-                is_whole = stored[0].shape[1] == self.index.neighbors.shape[1]
-                waiting = waiting[(lengths(neighbors[waiting]) < top) & (not is_whole)]
-        return neighbors, scores
+        return self.stored.first(self.rules, rows, top)
 
     def of_new(self, features: Sequence[Array], ranked: Listed, top: int, scope_name: str | None) -> Listed:
         """`ranked` are the lists of these new items before the rules. An empty one stays empty."""

@@ -146,7 +146,7 @@ SHELF = {
     "built": {"projections": [PROJECTION], "ranking": RANKING, "lists": LISTS, "trust": dict, "ranker": RANKER},
     "pin_sample": PIN_SAMPLE,
     "counter": COUNTER,
-    "refilled": {"places": "int32", **LISTS},
+    "refilled": [{"places": "int32", **LISTS}],
 }
 DATA = {
     "catalogue": CATALOGUE,
@@ -167,6 +167,8 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest["data"]["built"]["ranking"].pop("diffusion")
     if manifest["format"] == 2:
         _upgrade_ranking(manifest["data"])
+        if refilled := manifest["data"]["refilled"]:  # it had one layer
+            manifest["data"]["refilled"] = [refilled]
     return manifest
 
 

@@ -116,10 +116,37 @@ def test_a_change_of_stock_repeats_no_search_or_training(shop):
     assert redone(build(shop, RULES["few eligible"] | {"title": ROWS})[1]) == {"items", "publish"}
 
 
+def test_a_change_of_stock_keeps_the_lists_within_scopes_and_leaves_no_trace(shop):
+    scopes = {"shelf": ROWS % 4}
+    before = build(shop, scopes | {"eligible": ROWS % 50 > 0})[0]
+    rules = scopes | {"eligible": ROWS % 3 == 0}
+    after = build(shop, rules)[0]
+    assert before.data["refilled"] == after.data["refilled"][-1:]
+    fresh = build(shop, rules, "other.zarr")[0]
+    np.testing.assert_array_equal(check_lists(after, rules, 25), fresh.shown(slice(None), 25)[0])
+
+
+def test_a_variant_stands_in_for_a_sold_out_one_within_a_scope(shop):
+    rules = {"shelf": ROWS // 2 % 25, "group": ROWS // 2, "eligible": ROWS % 2 == 0}
+    check_lists(build(shop, rules, inputs={"pins": None}, embed={"method": "none"})[0], rules, 20)
+
+
+def test_a_short_list_keeps_its_allowed_entries_and_borrows_related_items(shop):
+    rules = {"eligible": np.random.default_rng(0).random(700) < 0.25}
+    index = build(shop, rules, inputs={"pins": None}, embed={"method": "none"})[0]
+    found = check_lists(index, rules, 20)
+    for row, stored in enumerate(index.neighbors[:, 1:]):
+        allowed = stored[rules["eligible"][stored]][:20]
+        assert found[row, : len(allowed)].tolist() == allowed.tolist()
+    distances = cdist(shop.features, shop.features[rules["eligible"]])
+    reach = np.sort(distances)[:, 40, None]
+    assert (np.linalg.norm(shop.features[found] - shop.features[:, None], axis=2) <= reach).mean() > 0.85
+
+
 def test_lists_do_not_depend_on_how_rows_are_batched(shop, monkeypatch):
     whole = build(shop, RULES["all"])[0].shown(slice(None), 39)
     monkeypatch.setattr("mtl.runtime.workspace.MAX_BLOCK_ROWS", 100)
-    monkeypatch.setattr("mtl.pipeline.refill.COPY_SHARE", 1)
+    monkeypatch.setattr("mtl.pipeline.rule_stages.COPY_SHARE", np.inf)
     np.testing.assert_array_equal(build(shop, RULES["all"], "other.zarr")[0].shown(slice(None), 39), whole)
 
 
