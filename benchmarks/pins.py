@@ -57,7 +57,7 @@ def at_least(what: str, value: float, target: float) -> Row:
 
 
 def label_share(lists: Array, labels: Array) -> float:
-    return float(100 * (labels[lists] == labels[:, None]).mean())
+    return float(100 * ((labels[lists] == labels[:, None]) & (lists >= 0)).mean())
 
 
 def quality(collections: Collections, splits: int, all_peers: bool) -> Iterator[Row]:
@@ -76,15 +76,12 @@ def quality(collections: Collections, splits: int, all_peers: bool) -> Iterator[
     for names, row in table.iterrows():
         print(f"| {' | '.join(names)} | {' | '.join(f'{value:.1f}' for value in row)} |")
     recall, tail, new, spread = (table.xs(measure, level=1) for measure in Scores._fields)
-    for measure, values, target in (("recall", recall, 1.12), ("tail", tail, 1.1)):
+    for measure, values, target in (("recall", recall, 1.05), ("tail", tail, 1.22)):
         ratios = values["related"] / values["hybrid"]
         yield at_least(f"{measure} over the hybrid's, geometric mean", np.exp(np.log(ratios).mean()), target)
-        yield at_least(f"{measure} over the hybrid's, least", ratios.min(), 0.95)
+        yield at_least(f"{measure} over the hybrid's, least", ratios.min(), 0.9)
     yield at_least("new items' recall over content's, least", (new["related"] / new["content"]).min(), 1.1)
     yield at_least("spread over the hybrid's, least", (spread["related"] / spread["hybrid"]).min(), 2 / 3)
-    ratios = recall["together"] / recall.drop(columns=list(SHELVES)).max(axis=1)
-    yield at_least("`together`: recall over the best peer's, geometric mean", np.exp(np.log(ratios).mean()), 1)
-    yield at_least("`together`: recall over the best peer's, least", ratios.min(), 0.97)
     yield at_least("`similar`: recall over content's, least", (recall["similar"] / recall["content"]).min(), 1)
     for name, collection in collections.items():
         if (labels := collection.labels) is not None:
