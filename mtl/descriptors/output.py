@@ -54,7 +54,7 @@ def drafting(folder: Path, names: list[str], metric: str, **columns: str) -> Ite
             streams[CONFIG] = stack.enter_context(replacing(folder / CONFIG))
             streams[CONFIG].write(config_text(metric, **columns).encode())
         else:
-            log.warning('kept your %s: its neighbors.metric should be "%s"', folder / CONFIG, metric)
+            log.info('kept your %s; these features are meant for neighbors.metric = "%s"', folder / CONFIG, metric)
         # Old and new both count as ours, since a crash may leave some of each.
         receipt = _receipt(folder)
         for name, stream in streams.items():

@@ -16,6 +16,7 @@ from mtl.pins.votes import TOP
 
 TINY = np.float32(1e-20)
 MARGIN = 1.2  # times the base rate: a chance is an estimate, and a staple's error would outweigh a true pair
+FAME_COST = 0.75  # the most popular candidates' scores are divided by 1 + this
 
 # `related`
 FLAT_PLACE = 4 * TOP  # chances are flat where they are nearly as high at this place as at the tenth
@@ -57,7 +58,7 @@ def beyond_popularity(found: Candidates, setting: Setting) -> Array:
     excess = np.maximum(found.chances - setting.strictness * MARGIN * found.base_rates, 0)
     squared_users = np.square(found.recent_users)
     fame = squared_users / (squared_users + np.float32(setting.typical_users**2) + TINY)
-    return excess / (1 + setting.strictness * fame)
+    return excess / (1 + setting.strictness * FAME_COST * fame)
 
 
 def related_scores(found: Candidates, setting: Setting) -> Array:

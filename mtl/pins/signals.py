@@ -54,6 +54,7 @@ class Description(NamedTuple):
     slot_items: Array
     pairs: Array  # slots x PAIR_SIGNALS
     partner_places: Array  # of each kind and then of no kind: 1 + its place among the query's partners, or 0
+    inverse_ranks: Array
     keys: Array
     ties: Array
     sorting: Array
@@ -76,6 +77,7 @@ def new_description(around: Surroundings) -> Description:
         slot_items=np.zeros(slot_count, np.int32),
         pairs=np.zeros((slot_count, PAIR_SIGNALS), np.float32),
         partner_places=np.zeros(around.kind_count + 1, np.int8),
+        inverse_ranks=(1 / np.arange(1, length + 1)).astype(np.float32),
         keys=np.empty(slot_count),
         ties=np.empty(slot_count, np.int64),
         sorting=new_scratch(slot_count),
@@ -194,18 +196,25 @@ def _note_content(around: Surroundings, row: int, found: Description) -> None:
     slots = found.slots
     pairs = found.pairs
     tiny = np.float32(1e-30)
+    content = queries.content[row]
     scores = queries.scores[row]
-    length = _length(queries.content[row])
-    for place in range(length):
-        slot = slots[queries.content[row, place]]
-        pairs[slot, CONTENT_RANK] = 1 / (1 + place)
-        pairs[slot, LIKENESS] = (scores[place] - scores[length - 1]) / (scores[0] - scores[length - 1] + tiny)
+    length = _length(content)
+    if length:
+        last_score = scores[length - 1]
+        per_score = np.float32(1) / (scores[0] - last_score + tiny)
+        for place in range(length):
+            slot = np.uint32(slots[np.uint32(content[place])])
+            pairs[slot, CONTENT_RANK] = found.inverse_ranks[place]
+            pairs[slot, LIKENESS] = (scores[place] - last_score) * per_score
+    nearest = queries.nearest[row]
     distances = queries.distances[row]
-    length = _length(queries.nearest[row])
-    for place in range(length):
-        slot = slots[queries.nearest[row, place]]
-        pairs[slot, DISTANCE_RANK] = 1 / (1 + place)
-        pairs[slot, NEARNESS] = max(1 - distances[place] / (distances[length - 1] + tiny), 0)
+    length = _length(nearest)
+    if length:
+        per_distance = np.float32(1) / (distances[length - 1] + tiny)
+        for place in range(length):
+            slot = np.uint32(slots[np.uint32(nearest[place])])
+            pairs[slot, DISTANCE_RANK] = found.inverse_ranks[place]
+            pairs[slot, NEARNESS] = max(np.float32(1) - distances[place] * per_distance, np.float32(0))
 
 
 @kernel

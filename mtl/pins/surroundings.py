@@ -48,11 +48,16 @@ class Queries(NamedTuple):
         """`lists` and `initial` hold these items' rows. Whatever is infinitely far in them is only filling."""
         distances = initial.distances[:]
         is_real = np.isfinite(distances)
+        content = lists.neighbors[:]
+        nearest = initial.neighbors[:]
+        if not is_real.all():
+            content = np.where(is_real, content, np.int32(-1))
+            nearest = np.where(is_real, nearest, np.int32(-1))
         return cls(
             items=items,
-            content=np.where(is_real, lists.neighbors[:], np.int32(-1)),
+            content=content,
             scores=lists.scores[:],
-            nearest=np.where(is_real, initial.neighbors[:], np.int32(-1)),
+            nearest=nearest,
             distances=distances,
             mates=mates.items,
             values=mates.values,
@@ -135,7 +140,7 @@ def kinds_of(knowledge: Knowledge, items: Array) -> Array:
 def items_met(queries: Queries, sources: Sources) -> Array:
     """Return the positions of all items whose traits and kinds `surround` reads."""
     links, _, _ = _follow(queries, sources, _partners_of(queries.kinds, sources.knowledge)[0])
-    return np.concatenate([part.ravel() for part in _item_arrays(queries, links)], dtype=np.int32)
+    return _joined(_item_arrays(queries, links))
 
 
 def surround(queries: Queries, sources: Sources) -> Surroundings:
@@ -144,20 +149,16 @@ def surround(queries: Queries, sources: Sources) -> Surroundings:
     links, first_steps, their_shares = _follow(queries, sources, partners)
 
     arrays = _item_arrays(queries, links)
-    positions, local = renumber(np.concatenate([one.ravel() for one in arrays], dtype=np.int32), len(knowledge.traits))
-    pieces = np.split(local, np.cumsum([one.size for one in arrays[:-1]]))
-    items, content, nearest, mates, *local_links = (
-        piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=True)
-    )
-    # The kernels are compiled for one layout, so each array is made writable and contiguous.
+    positions, local = renumber(_joined(arrays), len(knowledge.traits))
+    items, content, nearest, mates, *local_links = _split(local, arrays)
     local_queries = Queries(
         items=items,
         content=content,
-        scores=np.array(queries.scores, np.float32, order="C"),
+        scores=_for_kernels(queries.scores),
         nearest=nearest,
-        distances=np.array(queries.distances, np.float32, order="C"),
+        distances=_for_kernels(queries.distances),
         mates=mates,
-        values=np.array(queries.values, np.float32, order="C"),
+        values=_for_kernels(queries.values),
         traits=_with_base_rates(queries.traits),
         kinds=np.array(queries.kinds, np.int32),
         pools=np.array(queries.pools, np.int32),
@@ -179,6 +180,20 @@ def surround(queries: Queries, sources: Sources) -> Surroundings:
 
 def _item_arrays(queries: Queries, links: Links) -> list[Array]:
     return [queries.items, queries.content, queries.nearest, queries.mates, *links]
+
+
+def _joined(arrays: list[Array]) -> Array:
+    """Copy arrays of item numbers into one flat array."""
+    flat = np.empty(sum(array.size for array in arrays), np.int32)
+    for part, array in zip(_split(flat, arrays), arrays, strict=True):
+        part[...] = array
+    return flat
+
+
+def _split(flat: Array, arrays: list[Array]) -> list[Array]:
+    """Return consecutive parts of a flat array, in the shapes of some arrays."""
+    parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]]))
+    return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
 def _follow(queries: Queries, sources: Sources, partners: Array) -> tuple[Links, Array, Array]:
@@ -220,6 +235,13 @@ def _partners_of(kinds: Array, knowledge: Knowledge) -> tuple[Array, Array]:
         partners[has_kind] = knowledge.partners.kinds.take(distinct, axis=0)[places]
         values[has_kind] = knowledge.partners.values.take(distinct, axis=0)[places]
     return partners, values.reshape(len(kinds), PARTNERS, PARTNER_VALUES)
+
+
+def _for_kernels(values: Array) -> Array:
+    """Return contiguous, read-only float32, copying only if need be. Kernels are compiled anew for each other layout."""
+    view = np.ascontiguousarray(values, np.float32).view()
+    view.flags.writeable = False
+    return view
 
 
 def _with_base_rates(traits: Array) -> Array:
