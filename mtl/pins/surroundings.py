@@ -238,7 +238,7 @@ def _partners_of(kinds: Array, knowledge: Knowledge) -> tuple[Array, Array]:
 
 
 def _for_kernels(values: Array) -> Array:
-    """Return contiguous, read-only float32, copying only if need be. Kernels are compiled anew for each other layout."""
+    """Return contiguous, read-only float32, without a needless copy. Each other layout would be compiled anew."""
     view = np.ascontiguousarray(values, np.float32).view()
     view.flags.writeable = False
     return view
