@@ -28,6 +28,7 @@ LIST_BYTES = 4.5  # a neighbour and its score, compressed
 ITEM_BYTES, ORDER_BYTES = 30, 70  # on the client, for an item: while ids are matched, and while rows are put in order
 # On disk for a while. For a pin: while pins are read, laid out, and delivered to the blocks. For an item: walks, mates.
 READ_BYTES, LAID_BYTES, DELIVERED_BYTES = 180, 100, 300
+REFILLED_BYTES, SCOPED_BYTES = 160, 320  # of a list that the rules leave short, and of one within a scope
 WALK_BYTES, MATE_BYTES = 2500, 600
 
 
@@ -146,7 +147,8 @@ def make_plan(config: Config) -> Plan:
         stages += [Stage("baskets", 1, 12 * pins)] * (config.rerank.shelves != ("similar",))
     if given.blocked or (given.items and tabular.has_rules(locate(given.items, "input.items"), given.columns)):
         stages += [Stage("boards", 1, 10 * pins, scratch=LAID_BYTES * pins)] * blends
-        stages.append(Stage("rules", blocks, 160 * count, on_worker=ITEM_BYTES * count, scratch=feature_bytes))
+        lists_bytes = (REFILLED_BYTES + SCOPED_BYTES * bool(given.columns.scope)) * count
+        stages.append(Stage("rules", blocks, lists_bytes, on_worker=ITEM_BYTES * count, scratch=feature_bytes))
     stages = [stage.times(runs.get(stage.name, 1)) for stage in stages]
     return Plan(count, pins, "exact" if exact else "approximate", stages)
 

@@ -53,9 +53,9 @@ class Setting:
         return (1 - self.popularity) * self.trust
 
 
-def beyond_popularity(found: Candidates, setting: Setting) -> Array:
-    """Return how far each chance exceeds the candidate's base rate, with an edge for rarer candidates."""
-    excess = np.maximum(found.chances - setting.strictness * MARGIN * found.base_rates, 0)
+def beyond_popularity(found: Candidates, setting: Setting, margin: float) -> Array:
+    """Return how far each chance exceeds `margin` times the base rate, with an edge for rarer candidates."""
+    excess = np.maximum(found.chances - setting.strictness * margin * found.base_rates, 0)
     squared_users = np.square(found.recent_users)
     fame = squared_users / (squared_users + np.float32(setting.typical_users**2) + TINY)
     return excess / (1 + setting.strictness * FAME_COST * fame)
@@ -67,13 +67,13 @@ def related_scores(found: Candidates, setting: Setting) -> Array:
     flatness = (ordered[:, -FLAT_PLACE, None] / (ordered[:, -TOP, None] + TINY)) ** FLAT_POWER
     scarcity = 1 / (1 + found.shared_users.max(axis=1, keepdims=True))
     content_bonus = FLAT_BONUS * flatness + scarcity
-    scores = beyond_popularity(found, setting) * (1 + content_bonus * found.likeness)
+    scores = beyond_popularity(found, setting, MARGIN) * (1 + content_bonus * found.likeness)
     # An excess far below the base rate of a popular item is mostly noise, and must not displace the closest items.
     all_users = found.recent_users.sum(axis=1, keepdims=True)
     base_rate_per_user = found.base_rates.sum(axis=1, keepdims=True) / (all_users + 1)
     noise = NOISE * setting.trust * setting.typical_users * base_rate_per_user
     scores += noise * found.likeness * (found.items >= 0)
-    scores /= 1 + scores  # which keeps them below 1
+    scores = np.minimum(scores / (1 + content_bonus), 1)  # so that lists with and without a bonus can be compared
 
     # An item with neither content nor mates gets the best-sellers of its category.
     is_unknown = ~(found.content_ranks.any(axis=1) | found.shared_users.any(axis=1))
@@ -91,7 +91,7 @@ def together_scores(found: Candidates, setting: Setting) -> Array:
     # A kind that only a few users brought is no reason to list an item that none of the query's own users pinned.
     is_doubtful = found.kind_chances - DOUBT * found.kind_errors < found.kind_base_rates
     otherness *= ~is_doubtful | (found.shared_users > 0)
-    item_scores = beyond_popularity(found, setting) * otherness
+    item_scores = beyond_popularity(found, setting, OVER_BASE_RATE) * otherness
     over_base_rate = OVER_BASE_RATE * (1 - setting.popularity)
     kind_scores = np.maximum(found.kind_chances - over_base_rate * found.kind_base_rates, 0) * otherness
 

@@ -28,7 +28,9 @@ def test_every_version_answers_as_it_did(folder):
     new = [np.load(folder / name)[:3] + 0.25 for name in ("a.npy", "b.npy")]
     for version, expected in json.loads((folder / "answers.json").read_text()).items():
         index = mtl.open_index(folder / "index.zarr", int(version))
-        assert (index.ids, index.neighbors[:].tolist(), index.scores[:].tolist()) == tuple(expected["lists"])
+        np.testing.assert_equal([index.ids, index.neighbors[:].tolist(), index.scores[:].tolist()], expected["lists"])
+        for shelf, pairs in expected.get("shelves", {}).items():
+            assert [list(pair) for pair in index.query(index.ids[5], shelf=shelf)] == pairs
         assert [list(pair) for pair in index.query(index.ids[5])] == expected["query"]
         # Lists of new items are computed, not stored, so a later release may order them otherwise.
         found = index.search(new[: len(index.spaces)], top=10)[0].tolist()

@@ -146,12 +146,12 @@ def test_without_pins_the_shelves_are_alike(shop):
     assert len(index.to_arrow(2)) == 3 * 2 * 700
 
 
-def test_the_check_watches_each_shelf_and_lets_one_be_dropped(shop):
+def test_a_shelf_may_be_dropped_but_lost_content_is_refused(shop):
     config = config_of(shop)
     del config["input"]["pins"]
     mtl.run(config)
     assert mtl.run(config | {"rerank": {"shelf": ["together", "related"]}})["published"]
     shop.features[:140] = 0
     shop.write_items()
-    with pytest.raises(mtl.InputError, match="80 percent of lists not empty on the shelf related, down from 100"):
+    with pytest.raises(mtl.InputError, match="nearest neighbours are now far apart"):
         mtl.run(config | {"rerank": {"shelf": ["together", "related"]}})
