@@ -51,7 +51,7 @@ class Inputs:
         """Return the export at the start of a day. A `rolling` one holds only the orders of the window."""
         pins = self.pins[self.pins["time"] < day]
         last_sale = self.items["id"].map(pins.groupby("item")["time"].max())
-        never_sells = ~self.items["id"].isin(self.pins["item"])
+        never_sells = ~self.items["id"].isin(self.pins["item"].unique())
         is_listed = (never_sells | (last_sale > day - RETIRED_AFTER)).to_numpy()
         # Each item has a weekday on which it may sell out, or come back.
         weeks = (day.toordinal() + np.arange(len(self.items))) // 7
