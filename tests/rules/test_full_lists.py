@@ -193,3 +193,14 @@ def test_joined_lists_under_rules_match_a_plain_loop(seed):
             expected += [other] * bool(fits and not repeats and row << 32 | other not in blocked)
         assert found[row].tolist() == [*expected[1:], *[-1] * 4][:4]
     assert not (np.diff(scores) > 0).any()
+
+
+def test_lists_under_rules_do_not_depend_on_the_order_of_rows(shop):
+    features = shop.features * (ROWS % 10 > 0)[:, None]
+    items = pd.DataFrame({"id": shop.ids, "eligible": ROWS % 13 == 0})
+    tables = []
+    for name, rows in ("forward", ROWS), ("backward", ROWS[::-1]):
+        inputs = {"features": features[rows], "items": items.iloc[rows], "pins": shop.folder / "pins.csv"}
+        mtl.run({"output": shop.folder / name, "input": inputs, "neighbors": {"size": 40}})
+        tables.append(mtl.open_index(shop.folder / name).to_arrow(20).sort_by([("item", "ascending")]))
+    assert tables[0].equals(tables[1])

@@ -102,3 +102,14 @@ def test_what_goes_with_the_basket_only_by_way_of_another_item_drops():
     boards = [(0, 1)] * 300 + [(0, 1, 2)] * 200 + [(1, 2)] * 900 + [(0, 3)] * 200
     sample = sample_of([(item, board, board) for board, items in enumerate(boards) for item in items], 4)
     assert baskets.ranked(np.array([0]), np.array([1, 2, 3]), np.ones(3), sample)[0][-1] == 2
+
+
+def test_a_barcode_typed_as_a_quantity_moves_no_basket(shop):
+    pins = pd.read_csv(shop.folder / "pins.csv").assign(quantity=1.0)
+    found = []
+    for name, quantity in ("one", 1.0), ("barcode", 4006381333931.0):
+        odd = pins[:1].assign(board="odd", quantity=quantity)
+        inputs = {"pins": pd.concat([pins, odd]), "columns": {"weight": "quantity"}}
+        index = build(shop, {}, name, inputs=inputs, embed={"method": "none"})[0]
+        found.append([set(dict(index.query(shop.ids[first : first + 3]))) for first in range(0, 90, 3)])
+    assert np.mean([len(one & other) / 10 for one, other in zip(*found, strict=True)]) > 0.9
