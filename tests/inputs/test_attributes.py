@@ -9,7 +9,7 @@ from mtl.config import Columns, load
 from mtl.errors import InputError
 from mtl.inputs.items import read_items
 from mtl.inputs.sources import locate
-from mtl.inputs.survey import check_tables
+from mtl.job.plan import dry_run
 
 NAN = np.nan
 NAMED = {"category": "type", "attributes": ["brand", "price"]}
@@ -151,4 +151,4 @@ def test_a_named_column_must_be_there_also_in_a_dry_run(collect, write, columns,
     with pytest.raises(InputError, match=message):
         collect(**given)
     with pytest.raises(InputError, match=message):
-        check_tables(load({"output": "index", "input": given}).input)
+        dry_run(load({"output": "index", "input": given}))

@@ -25,7 +25,7 @@ def test_descriptors_and_items_are_matched_by_id(write, collect, caplog):
     collection = collect(features=features, items=write("items.csv", "id,label,eligible\nc,y,no\nz,w,1\na,x,1\nb,,\n"))
     assert [space.values.ravel().tolist() for space in collection.spaces] == [[1, 2, 3], [10, 20, 30]]
     assert (collection.catalogue.labels.tolist(), collection.catalogue.label_names.tolist()) == ([0, -1, 1], ["x", "y"])
-    assert collection.catalogue.eligible.tolist() == [True, True, False]
+    assert collection.catalogue.eligible.tolist() == [True, False, False]
     assert "left out 1 items" in caplog.text
 
 

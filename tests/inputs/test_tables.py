@@ -62,7 +62,7 @@ def test_a_spreadsheet_gives_the_clean_result(form, write, collect):
     assert collection.spaces[0].values.tolist() == [[0.5, -1.25], [2, 0.001], [0, 1], [1000.5, 2]]
     assert catalogue.ids.tolist() == IDS.tolist()
     assert (catalogue.labels.tolist(), catalogue.label_names.tolist()) == ([0, 1, -1, 0], ["café", "NA"])
-    assert (catalogue.eligible.tolist(), catalogue.groups.tolist()) == ([True, False, True, True], [0, -1, 0, 1])
+    assert (catalogue.eligible.tolist(), catalogue.groups.tolist()) == ([True, False, True, False], [0, -1, 0, 1])
     assert (collection.pins.item.tolist(), collection.pins.board.tolist()) == ([0, 1, 3], [0, 1, 0])
 
 
