@@ -53,8 +53,8 @@ def drafting(folder: Path, names: list[str], metric: str, **columns: str) -> Ite
         if _is_ours(folder, CONFIG):
             streams[CONFIG] = stack.enter_context(replacing(folder / CONFIG))
             streams[CONFIG].write(config_text(metric, **columns).encode())
-        else:
-            log.info('kept your %s; these features are meant for neighbors.metric = "%s"', folder / CONFIG, metric)
+        elif f'"{metric}"'.encode() not in (folder / CONFIG).read_bytes():
+            log.warning('kept your %s: its neighbors.metric should be "%s"', folder / CONFIG, metric)
         # Old and new both count as ours, since a crash may leave some of each.
         receipt = _receipt(folder)
         for name, stream in streams.items():

@@ -111,6 +111,12 @@ def data_under(*locations):
     return found
 
 
+def stages_in(store):
+    """Those with any bytes, since an object store may go on listing an emptied folder for a while."""
+    stages = store.root / "stages"
+    return [name for name in stages.names() if (stages / name).size()]
+
+
 def assert_like_a_first_build(shop, output, exports):
     """Nothing is left that an index which never met the person would not hold."""
     clean = shop.config(f"clean-{uuid.uuid4().hex}", export={"path": str(shop.folder / uuid.uuid4().hex)})
@@ -120,7 +126,7 @@ def assert_like_a_first_build(shop, output, exports):
         assert data_under(export) == data_under(clean["export"]["path"])
     store, clean_store = IndexStore.open(output), IndexStore.open(clean["output"])
     assert len((store.root / "versions").names()) == 1
-    assert (store.root / "stages").names() == (clean_store.root / "stages").names()
+    assert stages_in(store) == stages_in(clean_store)
     assert (store.root / "attachments").names() == ["rejected.json"]
     assert not any(store.attachment("rejected").values())
     assert upkeep.verify(output) == []
