@@ -54,6 +54,18 @@ def row_bytes(table: Table) -> int:
     return Column(table.dtype, *table.shape[1:]).row_bytes
 
 
+def read(table: Table, rows: slice | Array) -> Array:
+    """Return a range of a table's rows, or the rows with these numbers."""
+    return table[rows] if isinstance(rows, slice) else table.take(rows, axis=0)
+
+
+def inverse(order: Array) -> Array:
+    """Return the place (int32) that each number has in a permutation."""
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order))
+    return places
+
+
 def spans(count: int, size: int, start: int = 0) -> Iterator[slice]:
     """Consecutive ranges of at most `size` rows, from `start` up to `count`."""
     return (slice(first, min(first + size, count)) for first in range(start, count, size))
@@ -196,9 +208,7 @@ class Order:
 
     @classmethod
     def of(cls, rows: Array) -> "Order":
-        positions = np.empty(len(rows), np.int32)
-        positions[rows] = np.arange(len(rows))
-        return cls(rows.astype(np.int32), positions)
+        return cls(rows.astype(np.int32), inverse(rows))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mtl.kernels.lots import mixed
-from mtl.model import Array
+from mtl.model import Array, inverse
 
 FIRST_ITEMS = 3  # so many draws from an owner's first items make its lot
 LARGEST = np.iinfo(np.uint64).max
@@ -85,10 +85,10 @@ def renumber(owners: Owners, places: Places, named: int) -> Renumbered:
     board_hashes = _sums(places.board, mixed(places.content, lots[places.owner]), board_count)
     board_order = np.lexsort((board_hashes, latest))
 
-    new_boards = _inverse(board_order)[places.board]
-    new_owners = _inverse(owner_order)[places.owner]
+    new_boards = inverse(board_order)[places.board]
+    new_owners = inverse(owner_order)[places.owner]
     place_order = np.argsort(new_boards.astype(np.int64) << 32 | new_owners)
-    return Renumbered(_inverse(place_order), new_boards[place_order], new_owners[place_order], lots[owner_order])
+    return Renumbered(inverse(place_order), new_boards[place_order], new_owners[place_order], lots[owner_order])
 
 
 def _lots(owners: Owners, details: Array) -> Array:
@@ -130,9 +130,3 @@ def _sums(groups: Array, hashes: Array, count: int) -> Array:
     sums = np.zeros(count, np.uint64)
     np.add.at(sums, groups, hashes)
     return sums
-
-
-def _inverse(order: Array) -> Array:
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order))
-    return places

@@ -9,12 +9,11 @@ from mtl.kernels.lots import mixed, uniform
 from mtl.model import Array, Pins, Table, spans
 from mtl.pins.holdout import HoldOut, OnlyPeriod
 from mtl.pins.records import PIN, as_matrix, as_records, selected, sorted_by_user
-from mtl.pins.scales import Timeline, WeightScale
+from mtl.pins.scales import TASK_PINS, Timeline, WeightScale
 from mtl.runtime.halo import looked_up
 from mtl.runtime.workspace import Workspace
 
 SAMPLED_PINS = 2**21
-TASK_PINS = 2**19
 LEAST_WEIGHT = 1e-9
 
 

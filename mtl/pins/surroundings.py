@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.kernels.renumber import renumber
-from mtl.model import Array, Lists, Nearest, Table
+from mtl.model import Array, Lists, Nearest, Table, read
 from mtl.pins.evidence import Knowledge
 from mtl.pins.kinds import NO_KIND
 from mtl.pins.mates import NAMED_AFFINITY, Mates
@@ -69,15 +69,11 @@ class Queries(NamedTuple):
     @classmethod
     def stored(cls, rows: slice | Array, lists: Lists, initial: Nearest, mates: Mates, known: Knowledge) -> "Queries":
         """Read the queries at these stored positions."""
-
-        def read(table: Table) -> Array:
-            return table[rows] if isinstance(rows, slice) else table.take(rows, axis=0)
-
         items = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         require(query_bytes(len(items), lists.neighbors.shape[1]))
-        own_lists = Lists(read(lists.neighbors)[:, 1:], read(lists.scores)[:, 1:])
-        own_initial = Nearest(read(initial.neighbors)[:, 1:], read(initial.distances)[:, 1:])
-        return cls.of(items, own_lists, own_initial, mates, read(known.traits), kinds_of(known, items))
+        own_lists = Lists(read(lists.neighbors, rows)[:, 1:], read(lists.scores, rows)[:, 1:])
+        own_initial = Nearest(read(initial.neighbors, rows)[:, 1:], read(initial.distances, rows)[:, 1:])
+        return cls.of(items, own_lists, own_initial, mates, read(known.traits, rows), kinds_of(known, items))
 
 
 class SecondSteps(NamedTuple):
@@ -218,7 +214,8 @@ def _pooled(queries: Queries, sources: Sources, partners: Array) -> Array:
     if (best_sellers := sources.knowledge.best_sellers) is None:
         return np.full((count, quotas.own_best_sellers), -1, np.int32)
     # The queries of a block share few kinds.
-    _, firsts, places = np.unique(queries.pools.astype(np.int64) << 32 | queries.kinds + 1, True, True)
+    pool_and_kind = queries.pools.astype(np.int64) << 32 | (queries.kinds + 1)
+    _, firsts, places = np.unique(pool_and_kind, return_index=True, return_inverse=True)
     pools = queries.pools[firsts]
     own = best_sellers.of_kinds(queries.kinds[firsts, None], pools, quotas.own_best_sellers)
     theirs = best_sellers.of_kinds(partners[firsts, : quotas.partners], pools, quotas.partners_best_sellers)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from mtl.kernels.lots import mixed
 from mtl.kernels.ranges import by_number, ranges
 from mtl.kernels.renumber import renumber
-from mtl.model import Array
+from mtl.model import Array, inverse
 from mtl.pins.boards import (
     BOARDS_PER_USER,
     FACTS,
@@ -116,9 +116,7 @@ def _users_by_hash(pins: Array) -> Numbered:
     """Number the users in order of their hashes."""
     users = _numbered(pins["user"])
     order = np.argsort(_first_of_each(pins["user_hash"], users), kind="stable")
-    ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order))
-    return Numbered(users.distinct[order], ranks[users.of_pins])
+    return Numbered(users.distinct[order], inverse(order)[users.of_pins])
 
 
 def _boards_by_user(boards: Numbered, users: Numbered) -> tuple[Array, Array]:
@@ -129,9 +127,7 @@ def _boards_by_user(boards: Numbered, users: Numbered) -> tuple[Array, Array]:
     board_users = _first_of_each(users.of_pins, boards)
     if (board_users[boards.of_pins] == users.of_pins).all():
         order, _ = by_number(board_users, len(users.distinct))
-        ranks = np.empty(len(order), np.int32)
-        ranks[order] = np.arange(len(order))
-        return ranks[boards.of_pins], board_users[order]
+        return inverse(order)[boards.of_pins], board_users[order]
     keys, of_pins = np.unique(users.of_pins.astype(np.int64) << 32 | boards.of_pins, return_inverse=True)
     return of_pins.astype(np.int32), (keys >> 32).astype(np.int32)
 

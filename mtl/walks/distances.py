@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 
 from mtl.kernels.places import places_back
-from mtl.model import Array, Nearest, Table
+from mtl.model import Array, Nearest, Table, read
 from mtl.runtime.halo import Pairs
 from mtl.runtime.list_sample import sampled
 from mtl.runtime.workspace import Workspace
 from mtl.walks.recipe import GROWTH_PLACES, LISTS_DIMENSION, Recipe
-from mtl.walks.sparse import Rows, read
+from mtl.walks.sparse import Rows
 
 _SMALLEST_RADIUS = 1e-30  # copies of one item have a radius of 0
 

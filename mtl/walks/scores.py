@@ -7,14 +7,14 @@ import numpy as np
 from mtl.kernels.places import ascending, take_places
 from mtl.kernels.renumber import within_slots
 from mtl.kernels.rounding import rounded
-from mtl.model import Array, Table
+from mtl.model import Array, Table, read
 from mtl.runtime.halo import Pairs
 from mtl.runtime.memory import require
 from mtl.runtime.workspace import in_strips
 from mtl.walks.distances import Initial
 from mtl.walks.long_walks import Walks
 from mtl.walks.recipe import COPY, SPARE, Recipe
-from mtl.walks.sparse import Block, Rows, Sparse, read
+from mtl.walks.sparse import Block, Rows, Sparse
 from mtl.walks.sparse_rows import join_rows
 
 BYTES_PER_CANDIDATE = 18

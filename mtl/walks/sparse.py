@@ -8,16 +8,12 @@ import numpy as np
 
 from mtl.kernels.places import take_places
 from mtl.kernels.renumber import within_slots
-from mtl.model import Array, Column, Table
+from mtl.model import Array, Column, Table, read
 from mtl.runtime.halo import Pairs, gather
 from mtl.runtime.workspace import RowTask, Workspace
 from mtl.walks.sparse_rows import add_dots, mix_rows, pack, unpack
 
 Rows = slice | Array
-
-
-def read(table: Table, rows: Rows) -> Array:
-    return table[rows] if isinstance(rows, slice) else table.take(rows, axis=0)
 
 
 class Block(NamedTuple):
